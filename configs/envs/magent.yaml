@@ -1,0 +1,2 @@
+env: magent
+reward_scalarisation: mean

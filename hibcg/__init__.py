@@ -1,0 +1,1 @@
+"""Learn and inspect coordination graphs in cooperative multi-agent RL."""
