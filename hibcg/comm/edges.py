@@ -1,0 +1,70 @@
+"""The graph: GACG's first guess, the Gaussian edge encoder, the gate and the convolution."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+LOG_VAR_RANGE = (-5.0, 3.0)
+
+
+class FirstGraph(nn.Module):
+    """A⁰ = scores + ξ·M. GACG's covariance has rank one, so one ξ a graph samples it exactly."""
+
+    def __init__(self, width: int, rank: int) -> None:
+        super().__init__()
+        self.project = nn.Linear(width, 2 * rank)
+
+    def forward(self, features: Tensor, same_group: Tensor) -> Tensor:
+        """[F, N, W] and M [F, N, N] -> [F, N, N]"""
+        receiver, sender = self.project(features).chunk(2, -1)
+        scores = (receiver @ sender.mT).sigmoid()
+        if not self.training:
+            return scores
+        return torch.addcmul(scores, torch.randn(len(scores), 1, 1, device=scores.device), same_group)
+
+
+class EdgeEncoder(nn.Module):
+    """A Gaussian for each edge, from per-agent projections: no [N, N, W] tensor is ever built."""
+
+    def __init__(self, width: int, rank: int, start: float) -> None:
+        """Means begin near `start`."""
+        super().__init__()
+        self.project = nn.Linear(width, 2 * rank)
+        self.spread = nn.Linear(width, 2)
+        self.skip = nn.Parameter(torch.tensor(0.1))
+        nn.init.normal_(self.project.weight, std=0.1 / math.sqrt(width))
+        nn.init.constant_(self.project.bias, math.sqrt(start / rank))
+
+    def forward(self, features: Tensor, initial: Tensor) -> tuple[Tensor, Tensor]:
+        """Mean and log-variance [F, N, N], from features [F, N, W] and A⁰."""
+        receiver, sender = self.project(features).chunk(2, -1)
+        mean = torch.baddbmm(self.skip * initial, receiver, sender.mT)
+        halves = self.spread(features).clamp(*LOG_VAR_RANGE) / 2
+        by_receiver, by_sender = halves.mT.contiguous().unbind(1)
+        return mean, by_receiver[:, :, None] + by_sender[:, None, :]
+
+
+def gate(logits: Tensor, allowed: Tensor, threshold: float) -> Tensor:
+    """The sigmoid where `allowed` and over the threshold, else exactly 0; the gradient passes straight through."""
+    soft = logits.sigmoid() * allowed
+    with torch.no_grad():
+        cut = nn.functional.threshold(soft, threshold, 0.0).sub_(soft)
+    return soft + cut
+
+
+class Convolution(nn.Module):
+    """An agent's own features plus the weighted mean of its senders', as in GraphSAGE.
+
+    Only the receiver's degree normalises, so nothing reaches an agent except along its edges.
+    """
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.own = nn.Linear(width, width)
+        self.heard = nn.Linear(width, width, bias=False)
+
+    def forward(self, features: Tensor, adjacency: Tensor) -> Tensor:
+        """[F, N, W] and [F, N, N] -> [F, N, W]"""
+        heard = adjacency @ features / adjacency.sum(-1, keepdim=True).clamp(min=1)
+        return self.own(features) + self.heard(heard)

@@ -1,0 +1,71 @@
+"""GACG's groups: the divider, and the losses that train it."""
+
+import torch
+from torch import Tensor, nn
+
+from hibcg.comm.layout import Layout
+
+EPSILON = 1e-5
+
+
+class Divider(nn.Module):
+    """Scores each agent for each group, summing the evidence of its last `window` observations."""
+
+    def __init__(self, obs_dim: int, groups: int, window: int) -> None:
+        super().__init__()
+        self.window = window
+        self.evidence = nn.Linear(obs_dim, groups)
+        # From near zero, the first gradients turn it toward the directions in which agents differ most.
+        nn.init.normal_(self.evidence.weight, std=1e-3)
+        nn.init.zeros_(self.evidence.bias)
+
+    def forward(self, obs: Tensor, layout: Layout, recent: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Logits [R, G], and the evidence [window, B, N, G] to carry on as `recent`."""
+        evidence = layout.unpack(self.evidence(obs))
+        if recent is None:
+            recent = evidence.new_zeros(self.window, *evidence.shape[1:])
+        history = torch.cat([recent, evidence])
+        totals = history.cumsum(0)
+        return layout.pack(totals[self.window :] - totals[: -self.window]), history[-self.window :]
+
+
+def block_sums(values: Tensor, members: Tensor) -> Tensor:
+    """Sum `values` [F, N, N] over each block of `members` [F, N, G], giving [F, G, G]."""
+    return members.mT @ values @ members
+
+
+def intra_and_cross(blocks: Tensor) -> Tensor:
+    """The sums [2] of the diagonal and of the other entries of `blocks` [..., G, G]."""
+    same = torch.eye(blocks.shape[-1], device=blocks.device)
+    return torch.stack([(blocks * same).sum(), (blocks * (1 - same)).sum()])
+
+
+def pair_distances(vectors: Tensor, members: Tensor, pairs: Tensor) -> tuple[Tensor, Tensor]:
+    """Summed Euclidean distances between `vectors` [F, N, ...], and pair counts, each as (within, between)."""
+    distances = torch.cdist(vectors, vectors) * pairs
+    return intra_and_cross(block_sums(distances, members)), intra_and_cross(block_sums(pairs, members))
+
+
+def q_distance_ratio(q: Tensor, shares: Tensor, layout: Layout) -> Tensor:
+    """GACG's loss: the mean distance between Q-vectors [R, A] within groups, over that between groups."""
+    distances, counts = pair_distances(layout.to_frames(q), layout.to_frames(shares), layout.pairs)
+    within, between = distances / (counts + EPSILON)
+    return within / (between + EPSILON)
+
+
+def obs_distance_ratio(obs: Tensor, shares: Tensor, layout: Layout) -> Tensor:
+    """The share of the variance of agents' next observations that lies within the groups `shares` [R, G].
+
+    Scoring a group on observations that it was not chosen from gives no credit for splitting on noise.
+    """
+    earlier = layout.pack(nn.functional.pad(layout.unpack(shares), (0, 0, 0, 0, 0, 0, 1, 0))[:-1])
+    sizes, sums = earlier.sum(0) + EPSILON, earlier.T @ obs
+    centre = sums.sum(0).square().sum() / sizes.sum()
+    between = (sums.square().sum(1) / sizes).sum() - centre
+    total = earlier.sum(1) @ torch.linalg.vector_norm(obs, dim=1).square() - centre
+    return 1 - between / total.detach().clamp(min=EPSILON)
+
+
+def occupancy_shortfall(shares: Tensor, floor: float) -> Tensor:
+    """How far groups fall below `floor` times an equal share of the agents; 0 when none does."""
+    return (floor - shares.mean(0) * shares.shape[1]).relu().sum()

@@ -1,0 +1,22 @@
+"""XIB: each agent's message is a Gaussian code."""
+
+from torch import Tensor, nn
+
+from hibcg.comm.edges import LOG_VAR_RANGE
+from hibcg.information import gaussian_sample
+
+START_LOG_VAR = -4.0  # quiet enough that a message can be heard before it is worth anything
+
+
+class MessageEncoder(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.mean = nn.Linear(width, width)
+        self.log_var = nn.Linear(width, width)
+        nn.init.constant_(self.log_var.bias, START_LOG_VAR)
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The message, and its code's mean and log-variance, all [R, W]. Evaluation sends the mean."""
+        mean, log_var = self.mean(features), self.log_var(features).clamp(*LOG_VAR_RANGE)
+        code = gaussian_sample(mean, log_var) if self.training else mean
+        return code.tanh(), mean, log_var
