@@ -1,0 +1,1 @@
+"""Episodes, replay, networks and the one Q-learner."""

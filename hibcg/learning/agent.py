@@ -1,0 +1,51 @@
+"""The agent network, shared by all agents."""
+
+import torch
+from pydantic import BaseModel, Field
+from torch import Tensor, nn
+
+from hibcg.envs import Spec
+from hibcg.learning.batch import Inputs
+from hibcg.learning.gru import run_gru
+
+AGENTS = {"rnn": "hibcg.learning.agent:RnnAgent"}
+
+
+class AgentOptions(BaseModel, extra="forbid"):
+    hidden_dim: int = Field(64, ge=1, le=4096, description="Width of the agent's layers.")
+    obs_agent_id: bool = Field(True, description="Give each agent its index.")
+    obs_last_action: bool = Field(True, description="Give each agent its previous action.")
+
+
+class RnnAgent(nn.Module):
+    """Linear, ReLU, GRU, linear. Index and last action are looked up rather than multiplied as one-hots."""
+
+    Options = AgentOptions
+
+    def __init__(self, spec: Spec, message_dim: int, options: AgentOptions) -> None:
+        super().__init__()
+        hidden = options.hidden_dim
+        self.encode = nn.Linear(spec.obs_dim + message_dim, hidden)
+        bound = self.encode.in_features**-0.5
+
+        def table(size: int) -> nn.Parameter:
+            return nn.Parameter(torch.empty(size, hidden).uniform_(-bound, bound))
+
+        self.identities = table(spec.n_agents) if options.obs_agent_id else None
+        self.last_actions = table(spec.n_actions + 1) if options.obs_last_action else None
+        self.gru = nn.GRUCell(hidden, hidden)
+        self.head = nn.Linear(hidden, spec.n_actions)
+
+    def forward(self, inputs: Inputs, messages: Tensor, hidden: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Q-values [R, A] and the state [B * N, H] after these steps, given `messages` [R, W]."""
+        layout, obs_dim = inputs.layout, inputs.obs.shape[1]
+        w_obs, w_messages = self.encode.weight.tensor_split([obs_dim], dim=1)
+        encoded = torch.addmm(self.encode.bias, inputs.obs, w_obs.T).addmm_(messages, w_messages.T)
+        for table, index in ((self.identities, layout.agents), (self.last_actions, inputs.last_action)):
+            if table is not None:
+                encoded += table.index_select(0, index)
+
+        if hidden is None:
+            hidden = encoded.new_zeros(layout.shape[1] * layout.shape[2], self.gru.hidden_size)
+        states = run_gru(self.gru, encoded.relu_(), hidden[layout.tracks], layout.sizes)
+        return self.head(states), hidden.index_copy(0, layout.tracks, states.detach()[layout.last_rows])

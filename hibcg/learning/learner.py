@@ -1,0 +1,124 @@
+"""The one Q-learner: double Q, target networks and TD(λ), plus whatever penalties its modules return."""
+
+import copy
+from typing import Literal
+
+import torch
+from pydantic import BaseModel, Field
+from torch import Tensor, nn
+
+from hibcg.learning.batch import Batch
+from hibcg.learning.controller import Controller, best_available
+from hibcg.learning.mixers import Mixer
+
+
+class LearnerOptions(BaseModel, extra="forbid"):
+    optimizer: Literal["adam", "rmsprop"] = Field("adam", description="The optimiser.")
+    lr: float = Field(1e-3, gt=0, description="Learning rate.")
+    gamma: float = Field(0.99, ge=0, le=1, description="Discount.")
+    td_lambda: float = Field(0.6, ge=0, le=1, description="λ of the TD(λ) target; 0 is the one-step target.")
+    double_q: bool = Field(True, description="The online network picks the action that the target values.")
+    target_update_interval: int = Field(100, ge=1, description="Updates between copies to the target.")
+    grad_norm_clip: float = Field(10.0, gt=0, description="Largest norm of a gradient.")
+    standardise_rewards: bool = Field(
+        True, description="Learn on rewards divided by their running root mean square; they are not shifted."
+    )
+
+
+class DivergedError(Exception):
+    """The loss or its gradient is not finite. The weights are as they were before the update."""
+
+
+def lambda_returns(reward: Tensor, value: Tensor, acted: Tensor, gamma: float, td_lambda: float) -> Tensor:
+    """G = r + γ[(1 − λ)V' + λG'] along the first axis where `acted`, and G = V elsewhere.
+
+    A terminal frame has V = 0. A truncated one keeps its V, and so is bootstrapped from.
+    """
+    returns = torch.where(acted, reward + gamma * (1 - td_lambda) * value.roll(-1, 0), value)
+    steps, decays = returns.unbind(), (acted * (gamma * td_lambda)).unbind()
+    for t in reversed(range(len(steps) - 1)):
+        steps[t].addcmul_(decays[t], steps[t + 1])
+    return returns
+
+
+class Learner(nn.Module):
+    updates: Tensor
+    reward_power: Tensor  # running mean of squared rewards
+
+    def __init__(
+        self, controller: Controller, mixer: Mixer, options: LearnerOptions, device: torch.device
+    ) -> None:
+        super().__init__()
+        self.options = options
+        self.controller, self.mixer = controller, mixer
+        self.trained = list(self.parameters())
+        self.target_controller = copy.deepcopy(controller).requires_grad_(False).eval()
+        self.target_mixer = copy.deepcopy(mixer).requires_grad_(False)
+        self.register_buffer("reward_power", torch.zeros(()))
+        self.to(device)
+        self.register_buffer("updates", torch.tensor(0))  # stays on the host
+        self.optimizer: torch.optim.Optimizer = (
+            torch.optim.Adam(self.trained, options.lr, fused=True)
+            if options.optimizer == "adam"
+            else torch.optim.RMSprop(self.trained, options.lr, eps=1e-5)
+        )
+
+    def update(self, batch: Batch, t_env: int) -> dict[str, Tensor]:
+        """Take one gradient step, and return its metrics."""
+        power = batch.reward.square().mean(-1).mul(batch.learned).sum() / batch.steps
+        self.reward_power.lerp_(power, 1 / (int(self.updates) + 1))
+        self.controller.train()
+        loss, metrics = self.loss(batch, t_env)
+        self.optimizer.zero_grad()
+        loss.backward()
+        grad_norm = nn.utils.clip_grad_norm_(self.trained, self.options.grad_norm_clip, foreach=True)
+        if not (loss + grad_norm).isfinite():
+            raise DivergedError(f"the loss is {loss.item():g} and its gradient's norm {grad_norm.item():g}")
+        self.optimizer.step()
+
+        self.updates += 1
+        if self.updates % self.options.target_update_interval == 0:
+            self.target_controller.load_state_dict(self.controller.state_dict())
+            self.target_mixer.load_state_dict(self.mixer.state_dict())
+        return {name: value.detach() for name, value in (metrics | {"grad_norm": grad_norm}).items()}
+
+    def loss(self, batch: Batch, t_env: int) -> tuple[Tensor, dict[str, Tensor]]:
+        inputs = batch.inputs
+        output = self.controller(inputs)
+        learned = batch.learned[..., None]
+        if self.mixer.per_agent:
+            learned = learned & inputs.layout.alive
+        taken = self._mix(self.mixer, output.q, batch.action, batch)
+        targets = self._targets(batch, output.q, learned)
+
+        def mean(values: Tensor) -> Tensor:
+            return (values * learned).sum() / learned.sum().clamp(min=1)
+
+        errors = taken - targets
+        losses = self.controller.comm.losses(output.talk, inputs.obs, output.q, inputs.layout, t_env)
+        terms = {"loss_td": mean(errors.square())} | losses.penalties
+        loss = torch.stack(list(terms.values())).sum()
+        summary = {
+            "td_error_abs": mean(errors.abs()),
+            "q_taken_mean": mean(taken),
+            "target_mean": mean(targets),
+        }
+        return loss, {"loss": loss} | terms | losses.diagnostics | summary
+
+    @torch.no_grad()
+    def _targets(self, batch: Batch, online_q: Tensor, learned: Tensor) -> Tensor:
+        options = self.options
+        q = self.target_controller(batch.inputs).q
+        best = best_available(online_q if options.double_q else q, batch.available)
+        value = self._mix(self.target_mixer, q, best, batch)
+        reward = batch.reward
+        if options.standardise_rewards:
+            reward = reward * self.reward_power.clamp(min=1e-12).rsqrt()
+        return lambda_returns(reward, value, learned, options.gamma, options.td_lambda)
+
+    @staticmethod
+    def _mix(mixer: Mixer, q: Tensor, actions: Tensor, batch: Batch) -> Tensor:
+        """The mixed value [T, B, 1 or N] of `actions` [R]; zero on frames without a future."""
+        chosen = batch.inputs.layout.unpack(q.gather(1, actions[:, None])[:, 0])
+        mixed = mixer(chosen[batch.valued], batch.state[batch.valued])
+        return mixed.new_zeros(*batch.valued.shape, mixed.shape[1]).index_put_((batch.valued,), mixed)
