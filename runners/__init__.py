@@ -1,0 +1,18 @@
+"""Drives runs: the episode runner, the training loop, the run record and the command line."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hibcg.runners.evaluation import evaluate
+    from hibcg.runners.training import train
+
+__all__ = ["evaluate", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `hibcg --help` does not wait for torch."""
+    if name not in __all__:
+        raise AttributeError(name)
+    module = {"evaluate": "evaluation", "train": "training"}[name]
+    return getattr(importlib.import_module(f"{__name__}.{module}"), name)

@@ -1,2 +1,21 @@
 env: magent
 reward_scalarisation: mean
+buffer_size: 1000
+test_nepisode: 8
+recipes:
+  fast:
+    t_max: 300_000
+    test_interval: 10_000
+    gamma: 0.95
+    obs_agent_id: false
+    batch_size: 16
+    window: 8
+    burn_in: 2
+    replay_ratio: 4
+    epsilon_anneal_time: 30_000
+    epsilon_finish: 0.02
+  paper:
+    hidden_dim: 128
+    epsilon_anneal_time: 500_000
+    comm_args:
+      message_ratio: 0.05

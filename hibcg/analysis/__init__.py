@@ -1,0 +1,1 @@
+"""Reads run folders. Imports nothing else of this package, and no torch."""

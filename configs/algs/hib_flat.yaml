@@ -1,0 +1,2 @@
+extends: hibcg
+prior: flat

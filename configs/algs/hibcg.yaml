@@ -1,0 +1,2 @@
+comm: hibcg
+mixer: qmix

@@ -1,0 +1,2 @@
+comm: none
+mixer: none

@@ -1,0 +1,103 @@
+"""Layers presets, the user's files and overrides into one config."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from hibcg.configs import ConfigError
+from hibcg.configs.schema import REGISTRIES, Config
+from hibcg.configs.text import Plain, parse, read_mapping
+from hibcg.configs.validation import chosen, section_of, suggest, validate
+
+PRESETS = Path(__file__).parent
+Settings = dict[str, Any]
+
+
+@dataclass
+class _Chain:
+    """A preset or file and all that it extends, each list from the lowest precedence up."""
+
+    presets: list[Settings] = field(default_factory=list)
+    files: list[Settings] = field(default_factory=list)
+
+
+def load_config(
+    config: str | os.PathLike[str],
+    env_config: str | os.PathLike[str],
+    overrides: Mapping[str, Any] | None = None,
+) -> Config:
+    """Precedence rises through defaults, environment preset, recipe, algorithm preset, files and overrides.
+
+    An override's key may be dotted, as in `env_args.map_name`.
+    """
+    env, alg = _follow(os.fspath(env_config), "envs"), _follow(os.fspath(config), "algs")
+    above = [*alg.presets, *env.files, *alg.files, _undot(overrides or {})]
+    presets = env.presets or _follow(chosen(_merge(above), "env"), "envs").presets
+    presets = [read_mapping(PRESETS / "default.yaml"), *presets]
+    recipes = [preset.pop("recipes", {}) for preset in presets]
+    recipe = str(_merge(above).get("recipe", Config.model_fields["recipe"].default))
+    return validate(_merge([*presets, *(values.get(recipe, {}) for values in recipes), *above]))
+
+
+def parse_overrides(words: Iterable[str]) -> Settings:
+    """The `key=value` words after `with`. Only lists, mappings and quoted values are read as YAML."""
+    overrides: Settings = {}
+    for word in words:
+        key, equals, text = word.partition("=")
+        if not (key and equals):
+            raise ConfigError(f"'{word}' is not key=value; write no spaces around the '='")
+        overrides.pop(key, None)
+        overrides[key] = parse(text, key) if text.startswith(("[", "{", '"', "'")) else Plain(text)
+    return overrides
+
+
+def preset_names(kind: str) -> list[str]:
+    return sorted(file.stem for file in (PRESETS / kind).glob("*.yaml"))
+
+
+def _follow(name: str, kind: str, folder: Path = Path(), seen: tuple[Path, ...] = ()) -> _Chain:
+    is_preset = name in preset_names(kind)
+    file = PRESETS / kind / f"{name}.yaml" if is_preset else folder / os.path.expanduser(name)  # noqa: PTH111
+    if not is_preset and not file.suffix and not file.is_file():
+        raise ConfigError(
+            f"unknown preset '{name}'. {suggest(name, preset_names(kind))} Or give a YAML file."
+        )
+    if file.resolve() in seen:
+        raise ConfigError(f"{file} extends itself")
+    settings = read_mapping(file)
+    parent = settings.pop("extends", None)
+    chain = _follow(str(parent), kind, file.parent, (*seen, file.resolve())) if parent else _Chain()
+    if kind == "algs":
+        settings.setdefault("name", file.stem)
+    (chain.presets if is_preset else chain.files).append(_undot(settings))
+    return chain
+
+
+def _undot(settings: Mapping[str, Any]) -> Settings:
+    """Turn `a.b: 1` into `a: {b: 1}`."""
+    nested: Settings = {}
+    for key, value in settings.items():
+        for part in reversed(key.split(".")):
+            value = {part: value}
+        nested = _deep_merge(nested, value)
+    return nested
+
+
+def _merge(layers: list[Settings]) -> Settings:
+    """Later layers win. Options given for one component are dropped if another is chosen in the end."""
+    merged: Settings = {}
+    args: dict[tuple[str, str], Settings] = {}
+    for layer in layers:
+        merged = _deep_merge(merged, layer)
+        for kind in REGISTRIES:
+            owner = kind, chosen(merged, kind)
+            args[owner] = _deep_merge(args.get(owner, {}), section_of(layer, f"{kind}_args"))
+    return merged | {f"{kind}_args": args.get((kind, chosen(merged, kind)), {}) for kind in REGISTRIES}
+
+
+def _deep_merge(low: Any, high: Any) -> Any:
+    if not (isinstance(low, dict) and isinstance(high, dict)):
+        return high
+    return low | {key: _deep_merge(low.get(key), value) for key, value in high.items()}

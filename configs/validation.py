@@ -1,0 +1,111 @@
+"""From merged settings to a `Config`, or to an error that names the key and the nearest valid name."""
+
+import difflib
+import math
+import typing
+from collections.abc import Iterable
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from hibcg.configs import ConfigError
+from hibcg.configs.schema import REGISTRIES, Config, component_class, shared_keys
+from hibcg.configs.text import interpret
+
+
+def validate(settings: dict[str, Any]) -> Config:
+    models = {kind: component_class(kind, chosen(settings, kind)).Options for kind in REGISTRIES}
+    shared = {kind: shared_keys(kind, model) for kind, model in models.items()}
+    nested = {
+        kind: [key for key in model.model_fields if key not in shared[kind]] for kind, model in models.items()
+    }
+    keys = [*Config.model_fields, *(f"{kind}_args.{key}" for kind in nested for key in nested[kind])]
+
+    resolved = dict(settings)
+    for kind, model in models.items():
+        section = f"{kind}_args"
+        args = section_of(settings, section)
+        for key in args:
+            if key not in nested[kind]:
+                raise _unknown_key(f"{section}.{key}", keys, f" for {kind}={chosen(settings, kind)}")
+        resolved[kind] = chosen(settings, kind)
+        resolved[section] = _build(model, args, f"{section}.").model_dump(mode="json", exclude=shared[kind])
+    for key in settings:
+        if key not in Config.model_fields:
+            raise _unknown_key(key, keys)
+    return _build(Config, resolved)
+
+
+def chosen(settings: dict[str, Any], kind: str) -> str:
+    """The name of the component that `settings` choose."""
+    name = settings.get(kind, Config.model_fields[kind].default)
+    name = "none" if interpret(name) is None else str(name)
+    if name not in REGISTRIES[kind]:
+        raise ConfigError(f"unknown {kind} '{name}'. {suggest(name, REGISTRIES[kind])}")
+    return name
+
+
+def section_of(settings: dict[str, Any], key: str) -> dict[str, Any]:
+    section = settings.get(key)
+    if isinstance(section, dict) or interpret(section) is None:
+        return section if isinstance(section, dict) else {}
+    raise ConfigError(f"{key} holds keys of its own, not '{section}': write {key}.<key>=<value>")
+
+
+def suggest(name: str, choices: Iterable[str]) -> str:
+    choices = sorted(choices)
+    return f"Did you mean '{_nearest(name, choices)}'? Choose from: {', '.join(choices)}."
+
+
+def _nearest(name: str, choices: Iterable[str]) -> str:
+    by_lower = {choice.lower(): choice for choice in choices}
+    return by_lower[difflib.get_close_matches(name.lower(), by_lower, n=1, cutoff=0)[0]]
+
+
+def _unknown_key(key: str, keys: list[str], owner: str = "") -> ConfigError:
+    """Compares last parts first, so that a key in the wrong section finds its place."""
+    leaf = _nearest(key.rpartition(".")[2], (known.rpartition(".")[2] for known in keys))
+    nearest = _nearest(key, (known for known in keys if known.rpartition(".")[2] == leaf))
+    return ConfigError(f"unknown key '{key}'{owner}. Did you mean '{nearest}'?")
+
+
+Model = typing.TypeVar("Model", bound=BaseModel)
+
+
+def _build(model: type[Model], settings: dict[str, Any], prefix: str = "") -> Model:
+    values = {
+        key: _typed(value, model.model_fields[key].annotation, prefix + key)
+        for key, value in settings.items()
+    }
+    try:
+        return model(**values)
+    except ValidationError as failure:
+        raise ConfigError("\n".join(_explain(error, model, prefix) for error in failure.errors())) from None
+
+
+def _typed(written: Any, annotation: Any, key: str) -> Any:
+    """Text stays as written where text is wanted; numbers must be finite, and are never booleans."""
+    types = typing.get_args(annotation) or (annotation,)
+    value = interpret(written)
+    wants_text = typing.get_origin(annotation) is not dict and all(
+        kind in (str, type(None)) or isinstance(kind, str) for kind in types
+    )
+    if wants_text and isinstance(written, str) and not (value is None and type(None) in types):
+        return str(written)
+    if int in types or float in types:
+        if isinstance(value, bool) or (isinstance(value, float) and not math.isfinite(value)):
+            raise ConfigError(f"{key}={written}: should be a finite number")
+    return value
+
+
+def _explain(error: Any, model: type[BaseModel], prefix: str) -> str:
+    message = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    if not error["loc"]:
+        return message
+    key, value = prefix + ".".join(map(str, error["loc"])), error["input"]
+    if error["type"] == "missing":
+        return f"{key} must be set. {model.model_fields[error['loc'][0]].description}"
+    choices = error.get("ctx", {}).get("choices")
+    if error["type"] == "literal_error" and len(error["loc"]) == 1:
+        message, choices = "unknown value", typing.get_args(model.model_fields[error["loc"][0]].annotation)
+    return f"{key}={value}: {message}" + (f". {suggest(str(value), map(str, choices))}" if choices else "")

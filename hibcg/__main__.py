@@ -1,0 +1,3 @@
+from hibcg.runners.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,46 @@
+"""Greedy test episodes, during a run and after it."""
+
+import os
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hibcg.configs import ConfigError
+from hibcg.runners import checkpoints, machine
+from hibcg.runners.build import build_controller, build_env
+from hibcg.runners.episodes import EpisodeRunner, Result, draw_seeds, summarise
+from hibcg.runners.graphs import GraphWatcher
+from hibcg.runners.record import read_config
+
+
+def play_tests(
+    runner: EpisodeRunner, seeds: list[int], mute: bool = False
+) -> tuple[list[Result], GraphWatcher]:
+    """One episode for each seed. The dump comes from the first batch of them."""
+    env, results = runner.env, []
+    watcher = GraphWatcher(runner.controller.comm, runner.config.dump_episodes, env.spec.episode_limit)
+    for first in range(0, len(seeds), env.size):
+        results += runner.test(seeds[first : first + env.size], mute, watcher)
+        watcher.keeping = False
+    return results, watcher
+
+
+def evaluate(
+    run: str | os.PathLike[str], episodes: int | None = None, mute: bool = False, seed: int = 0
+) -> dict[str, Any]:
+    """Play a run's newest checkpoint greedily, for `test_nepisode` episodes unless told otherwise."""
+    if episodes is not None and episodes < 1:
+        raise ConfigError(f"episodes={episodes}: should be at least 1")
+    if seed < 0:
+        raise ConfigError(f"seed={seed}: should be at least 0")
+    config = read_config(Path(run))
+    checkpoint = checkpoints.load_newest(Path(run))
+    device = machine.prepare(None if config.use_cuda else config.use_cuda, None)
+    with closing(build_env(config)) as env:
+        controller = build_controller(config, env.spec).to(device)
+        checkpoints.restore_controller(checkpoint, controller)
+        seeds = draw_seeds(np.random.default_rng(seed), episodes or config.test_nepisode)
+        results, watcher = play_tests(EpisodeRunner(env, controller, config, device), seeds, mute)
+    return {"t_env": checkpoint["t_env"], **summarise(results), **watcher.metrics(), "episodes": results}
