@@ -37,7 +37,7 @@ def evaluate(
         raise ConfigError(f"seed={seed}: should be at least 0")
     config = read_config(Path(run))
     checkpoint = checkpoints.load_newest(Path(run))
-    device = machine.prepare(None if config.use_cuda else config.use_cuda, None)
+    device = machine.prepare(None if config.use_cuda else config.use_cuda, config.threads)
     with closing(build_env(config)) as env:
         controller = build_controller(config, env.spec).to(device)
         checkpoints.restore_controller(checkpoint, controller)

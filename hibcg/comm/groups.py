@@ -29,6 +29,15 @@ class Divider(nn.Module):
         return layout.pack(totals[self.window :] - totals[: -self.window]), history[-self.window :]
 
 
+def soft_shares(logits: Tensor) -> Tensor:
+    """Each agent's share in each group [R, G], for the group loss.
+
+    The logits are standardised over the batch, so the shares never harden and a wrong partition can undo itself.
+    """
+    centred = logits - logits.mean(-1, keepdim=True)
+    return (centred * (centred.square().mean() + 1e-12).rsqrt()).softmax(-1)
+
+
 def block_sums(values: Tensor, members: Tensor) -> Tensor:
     """Sum `values` [F, N, N] over each block of `members` [F, N, G], giving [F, G, G]."""
     return members.mT @ values @ members

@@ -49,15 +49,15 @@ class HIBCG(Comm):
         group_floor: float = Field(
             0.25, ge=0, le=1, description="A group is penalised below this fraction of an equal share."
         )
-        aib_weight: float = Field(1e-4, ge=0, description="Each block's weight; with a budget, its first.")
+        aib_weight: float = Field(1e-6, ge=0, description="Each block's weight; with a budget, its first.")
         aib_budget: float | None = Field(
-            1.0, gt=0, description="Nats an edge in each block and layer. Null keeps the weights fixed."
+            1.5, gt=0, description="Nats an edge in each block and layer. Null keeps the weights fixed."
         )
         xib_weight: float = Field(1e-4, ge=0, description="Weight on messages; with a budget, the first.")
         xib_budget: float | None = Field(
             1.0, gt=0, description="Nats a dimension in each agent's message. Null keeps the weight fixed."
         )
-        dual_lr: float = Field(0.02, gt=0, le=1, description="Step of dual ascent on the log-weights.")
+        dual_lr: float = Field(0.01, gt=0, le=1, description="Step of dual ascent on the log-weights.")
         warmup: int = Field(10_000, ge=0, description="Environment steps over which AIB and XIB ramp up.")
 
     def __init__(self, obs_dim: int, n_agents: int, options: Options) -> None:
@@ -128,9 +128,10 @@ class HIBCG(Comm):
 
         message_kl = gaussian_kl(*talk.code).sum(-1)
         by_agent = layout.to_frames(message_kl).sum(0)
-        xib = self.xib(by_agent, layout.alive.sum((0, 1)) * self.width, warmth).mean()
+        steps_alive = layout.alive.sum((0, 1))
+        xib = self.xib(by_agent, steps_alive * self.width, warmth) @ (steps_alive / steps_alive.sum())
 
-        shares = talk.group_logits.softmax(-1)
+        shares = groups.soft_shares(talk.group_logits)
         if options.group_loss == "q":
             ratio = groups.q_distance_ratio(q, shares, layout)
         else:

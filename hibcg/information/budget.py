@@ -1,6 +1,5 @@
 """The price of information: one weight a channel, fixed or set by dual ascent."""
 
-import torch
 from torch import Tensor, nn
 
 WEIGHT_RANGE = (1e-8, 1e2)
@@ -10,7 +9,9 @@ class RateWeights(nn.Module):
     """Weights for the rates of several channels (HIBCG, appendix K).
 
     With a `budget`, each call in training mode takes one step of dual ascent on the log-weights, so that a
-    weight rises while its rate is over the budget and falls while it is under. Without one they stay fixed.
+    weight rises while its rate is over the budget and falls while it is under. Only the rate above the
+    budget is charged, or a channel that is not useful yet would be closed before it could become so.
+    Without a budget the weights stay fixed, and the whole rate is charged.
     """
 
     weights: Tensor
@@ -30,4 +31,4 @@ class RateWeights(nn.Module):
         if self.training and self.budget is not None:
             excess = (rates.detach() / self.budget - 1).clamp(max=1) * (counts > 0)
             self.weights.mul_((warmth * self.lr * excess).exp()).clamp_(*WEIGHT_RANGE)
-        return warmth * self.weights * rates
+        return warmth * self.weights * (rates - (self.budget or 0)).relu()
