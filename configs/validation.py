@@ -92,9 +92,9 @@ def _typed(written: Any, annotation: Any, key: str) -> Any:
     )
     if wants_text and isinstance(written, str) and not (value is None and type(None) in types):
         return str(written)
-    if int in types or float in types:
-        if isinstance(value, bool) or (isinstance(value, float) and not math.isfinite(value)):
-            raise ConfigError(f"{key}={written}: should be a finite number")
+    is_unusable = isinstance(value, bool) or (isinstance(value, float) and not math.isfinite(value))
+    if is_unusable and (int in types or float in types):
+        raise ConfigError(f"{key}={written}: should be a finite number")
     return value
 
 

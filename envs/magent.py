@@ -85,7 +85,7 @@ class Battle(VectorEnv):
         self.t += 1
         shown = self.shown
         shown.reward[:] = 0
-        for episode in np.flatnonzero(~shown.terminated):
+        for episode in np.flatnonzero(~shown.terminated).tolist():
             field = self.fields[episode]
             acting = field.living
             shown.reward[episode, acting] = field.step(actions[episode, acting])

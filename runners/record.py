@@ -36,7 +36,7 @@ class _AtomicObserver(FileStorageObserver):
 
 
 class Record:
-    """Creates `<local_results_path>/sacred/<name>/<map>/<id>/`. As a context, it records how the run ended."""
+    """Creates `<local_results_path>/sacred/<name>/<map>/<id>/`. As a context, records how the run ended."""
 
     def __init__(self, config: Config, device: str) -> None:
         names = map(_folder_name, (config.name, config.env_args["map_name"]))

@@ -82,7 +82,7 @@ class Training:
                     saved = checkpoints.save(record.folder, self.learner, self.t_env)
         except DivergedError as error:
             raise DivergedError(
-                f"stopped at step {self.t_env:,}: {error}. The last good checkpoint is {saved}. Try a lower lr."
+                f"at step {self.t_env:,} {error}. Try a lower lr. The last good checkpoint is {saved}"
             ) from None
         except KeyboardInterrupt:
             print(f"Interrupted. Saved {checkpoints.save(record.folder, self.learner, self.t_env)}")

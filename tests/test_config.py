@@ -60,8 +60,8 @@ def test_the_paper_recipe_is_the_literal_reading():
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_files_as_people_save_them(encoding):
-    text = "extends: hibcg\r\nname: hibcg # mine\r\nlr: 5e-4\r\nt_max: 2e6\r\nlog_interval: 2_000\r\nmute: True\r\n"
-    text += "env_args.map_name: battle_64\r\ncomm_args:\r\nbatch_size: 010\r\n"
+    text = "extends: hibcg\r\nname: hibcg # mine\r\nlr: 5e-4\r\nt_max: 2e6\r\nlog_interval: 2_000\r\n"
+    text += "mute: True\r\nenv_args.map_name: battle_64\r\ncomm_args:\r\nbatch_size: 010\r\n"
     words = "lr=0.0005 t_max=2000000 log_interval=2000 mute=true env_args.map_name=battle_64 batch_size=10"
     assert load(config=saved(text, encoding=encoding)) == load(*words.split())
 

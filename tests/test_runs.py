@@ -69,8 +69,9 @@ def test_the_record_has_the_config_versions_and_metrics(battle):
     config, metrics = read(battle, "config"), curves(battle)
     assert (config["env_args"]["opponent"], config["comm_args"]["layers"]) == ("scripted", 2)
     assert f"torch=={torch.__version__}" in read(battle, "run")["experiment"]["dependencies"]
-    names = """return_mean test_return_mean test_battle_won_mean ep_length_mean loss grad_norm epsilon loss_td loss_aib
-        loss_aib_intra loss_aib_cross loss_xib loss_group graph_density graph_density_intra test_return_muted_mean"""
+    names = """return_mean test_return_mean test_battle_won_mean ep_length_mean loss grad_norm epsilon
+        loss_td loss_aib loss_aib_intra loss_aib_cross loss_xib loss_group
+        graph_density graph_density_intra test_return_muted_mean"""
     assert set(names.split()) <= metrics.keys()
     parts = sum(np.array(metrics[f"loss_{part}"][1]) for part in ("td", "aib", "xib", "group"))
     assert metrics["loss"][1] == pytest.approx(parts, rel=1e-5)

@@ -46,7 +46,7 @@ class EdgeEncoder(nn.Module):
 
 
 def gate(logits: Tensor, allowed: Tensor, threshold: float) -> Tensor:
-    """The sigmoid where `allowed` and over the threshold, else exactly 0; the gradient passes straight through."""
+    """The sigmoid where `allowed` and over the threshold, else exactly 0. Its gradient is the sigmoid's."""
     soft = logits.sigmoid() * allowed
     with torch.no_grad():
         cut = nn.functional.threshold(soft, threshold, 0.0).sub_(soft)

@@ -32,7 +32,7 @@ class Divider(nn.Module):
 def soft_shares(logits: Tensor) -> Tensor:
     """Each agent's share in each group [R, G], for the group loss.
 
-    The logits are standardised over the batch, so the shares never harden and a wrong partition can undo itself.
+    The logits are standardised over the batch, so shares never harden and a wrong partition can mend.
     """
     centred = logits - logits.mean(-1, keepdim=True)
     return (centred * (centred.square().mean() + 1e-12).rsqrt()).softmax(-1)
@@ -50,7 +50,7 @@ def intra_and_cross(blocks: Tensor) -> Tensor:
 
 
 def pair_distances(vectors: Tensor, members: Tensor, pairs: Tensor) -> tuple[Tensor, Tensor]:
-    """Summed Euclidean distances between `vectors` [F, N, ...], and pair counts, each as (within, between)."""
+    """Summed distances between `vectors` [F, N, ...], and pair counts, each as (within, between)."""
     distances = torch.cdist(vectors, vectors) * pairs
     return intra_and_cross(block_sums(distances, members)), intra_and_cross(block_sums(pairs, members))
 

@@ -18,7 +18,7 @@ class Inputs:
 
 @dataclass
 class Batch:
-    """Stretches of episodes. Each ends on a frame with no action: one to bootstrap from, or a terminal one."""
+    """Stretches of episodes. Each ends on a frame with no action: terminal, or one to bootstrap from."""
 
     inputs: Inputs
     available: Tensor  # [R, A] bool

@@ -35,9 +35,9 @@ class Episode:
 
     @staticmethod
     def most_bytes(spec: Spec) -> int:
-        """The size of an episode of full length in which nobody dies and observations are at their fullest."""
+        """The size of a full-length episode in which nobody dies and observations are at their fullest."""
         values = (spec.obs_nonzero or spec.obs_dim) * np.dtype(spec.obs_dtype).itemsize
-        agent = values + -(-spec.obs_dim // 8) + -(-spec.n_actions // 8) + 1 + 2 + 4
+        agent = values + -(-spec.obs_dim // 8) + -(-spec.n_actions // 8) + 1 + 4 + 4
         return (spec.episode_limit + 2) * (spec.n_agents * agent + 4 * spec.state_dim + 16) + OBJECT_BYTES
 
 
@@ -60,7 +60,7 @@ class Recorder:
     ) -> None:
         """One frame: `alive` [B, N], `state`, the `actions` and `reward` that led to it, and its rows."""
         nonzero = obs != 0
-        self.frames.append((alive.copy(), state.astype(np.float32), actions.astype(np.int16), reward.copy()))
+        self.frames.append((alive.copy(), state.astype(np.float32), actions.astype(np.int32), reward.copy()))
         values = obs[nonzero].astype(self.spec.obs_dtype)
         self.rows.append((np.packbits(available, axis=1), np.packbits(nonzero, axis=1), values))
 
@@ -80,7 +80,9 @@ class Recorder:
             kept, value_starts = _gather(value_ends[frames, b], value_counts[frames, b])
             episodes.append(
                 Episode(
-                    *(part[b, frames].copy() for part in (alive, state, actions)),
+                    alive=alive[b, frames].copy(),
+                    state=state[b, frames].copy(),
+                    actions=actions[b, frames].copy(),
                     reward=reward[b, 1 : length + 1].astype(np.float32),
                     terminated=bool(terminated[b]),
                     available=available[rows],
@@ -134,7 +136,12 @@ def collate(windows: Sequence[Window], spec: Spec, device: torch.device) -> Batc
 
     return Batch(
         Inputs(layout, tensor(obs), tensor(actions[:-1].ravel()[cells])),
-        *map(tensor, (allowed, actions[1:].ravel()[cells], state, reward, valued, learned)),
+        available=tensor(allowed),
+        action=tensor(actions[1:].ravel()[cells]),
+        state=tensor(state),
+        reward=tensor(reward),
+        valued=tensor(valued),
+        learned=tensor(learned),
         steps=int(learned.sum()),
     )
 
