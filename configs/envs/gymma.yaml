@@ -1,0 +1,2 @@
+env: gymma
+reward_scalarisation: sum

@@ -1,0 +1,2 @@
+env: pettingzoo
+reward_scalarisation: sum
