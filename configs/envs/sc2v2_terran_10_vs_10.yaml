@@ -1,0 +1,3 @@
+extends: sc2v2
+env_args:
+  map_name: terran_10_vs_10
