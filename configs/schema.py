@@ -69,6 +69,11 @@ class Config(PriorOptions, AgentOptions, LearnerOptions, ReplayOptions, RunOptio
             raise ValueError(f"mixer={self.mixer} needs a team reward: set common_reward=true or mixer=none")
         return self
 
+    @property
+    def scenario(self) -> str:
+        """The map, or the key of an environment that has none."""
+        return self.env_args.get("map_name") or self.env_args["key"]
+
     def component(self, kind: str) -> Any:
         """The class that the key `kind` names."""
         return component_class(kind, getattr(self, kind))

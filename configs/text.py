@@ -1,5 +1,7 @@
 """YAML as people type it. An unquoted value stays text until the schema says what it should be."""
 
+import math
+from contextlib import suppress
 from importlib.resources.abc import Traversable
 from typing import Any
 
@@ -18,7 +20,7 @@ class Plain(str):
 
 
 def interpret(value: Any) -> Any:
-    """Turn each unquoted value into the null, boolean or number that it spells, if it spells one."""
+    """Turn each unquoted value into the null, boolean or finite number that it spells, if it spells one."""
     if isinstance(value, dict):
         return {key: interpret(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -26,10 +28,9 @@ def interpret(value: Any) -> Any:
     if not isinstance(value, Plain):
         return value
     for number in (int, float):
-        try:
-            return number(value)
-        except ValueError:
-            pass
+        with suppress(ValueError, OverflowError):
+            if math.isfinite(number(value)):
+                return number(value)
     return WORDS.get(value.lower(), str(value))
 
 

@@ -1,7 +1,7 @@
 """From merged settings to a `Config`, or to an error that names the key and the nearest valid name."""
 
 import difflib
-import math
+import os
 import typing
 from collections.abc import Iterable
 from typing import Any
@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from hibcg.configs import ConfigError
 from hibcg.configs.schema import REGISTRIES, Config, component_class, shared_keys
-from hibcg.configs.text import interpret
+from hibcg.configs.text import Plain, interpret
 
 
 def validate(settings: dict[str, Any]) -> Config:
@@ -29,7 +29,10 @@ def validate(settings: dict[str, Any]) -> Config:
             if key not in nested[kind]:
                 raise _unknown_key(f"{section}.{key}", keys, f" for {kind}={chosen(settings, kind)}")
         resolved[kind] = chosen(settings, kind)
-        resolved[section] = _build(model, args, f"{section}.").model_dump(mode="json", exclude=shared[kind])
+        options = _build(model, args, f"{section}.")
+        resolved[section] = options.model_dump(mode="json", exclude=shared[kind])
+        if getattr(options, "n_roles", 0) > Config.model_fields["group_num"].default:
+            resolved.setdefault("group_num", options.n_roles)
     for key in settings:
         if key not in Config.model_fields:
             raise _unknown_key(key, keys)
@@ -86,15 +89,17 @@ def _build(model: type[Model], settings: dict[str, Any], prefix: str = "") -> Mo
 def _typed(written: Any, annotation: Any, key: str) -> Any:
     """Text stays as written where text is wanted; numbers must be finite, and are never booleans."""
     types = typing.get_args(annotation) or (annotation,)
+    written = os.fspath(written) if isinstance(written, os.PathLike) else written
     value = interpret(written)
     wants_text = typing.get_origin(annotation) is not dict and all(
         kind in (str, type(None)) or isinstance(kind, str) for kind in types
     )
     if wants_text and isinstance(written, str) and not (value is None and type(None) in types):
         return str(written)
-    is_unusable = isinstance(value, bool) or (isinstance(value, float) and not math.isfinite(value))
-    if is_unusable and (int in types or float in types):
-        raise ConfigError(f"{key}={written}: should be a finite number")
+    if int in types or float in types:
+        value = interpret(Plain(written))
+        if isinstance(value, bool | str):
+            raise ConfigError(f"{key}={written}: should be a finite number")
     return value
 
 

@@ -50,7 +50,7 @@ class Step:
     terminated: np.ndarray  # [B] bool: the task is over, so nothing follows
     truncated: np.ndarray  # [B] bool: time ran out, so the learner bootstraps from this step
     stats: dict[str, np.ndarray] = field(default_factory=dict)  # each [B], read when an episode ends
-    dropped: np.ndarray | None = None  # [B] bool: the simulator failed, so the episode ends and is discarded
+    dropped: np.ndarray | None = None  # [B] bool: truncated by a failing simulator, and so discarded
     positions: np.ndarray | None = None  # [B, N, 2]; for graph dumps only
     roles: np.ndarray | None = None  # [B, N] int; for graph dumps only
 
@@ -58,7 +58,7 @@ class Step:
 class VectorEnv(ABC):
     """Up to `size` episodes, stepped together. Built as `Env(options, size)`."""
 
-    Options: ClassVar[type[BaseModel]]  # the keys under `env_args`
+    Options: ClassVar[type[BaseModel]]  # the keys under `env_args`; its `n_roles`, if any, sets `group_num`
     spec: Spec
 
     def __init__(self, options: Any, size: int) -> None:
@@ -75,6 +75,10 @@ class VectorEnv(ABC):
 
         Every episode is terminated or truncated by step `spec.episode_limit`.
         """
+
+    def versions(self) -> dict[str, str]:
+        """Versions of whatever lies outside Python, such as a game, for the run's record."""
+        return {}
 
     def close(self) -> None:  # noqa: B027
         """Release whatever the environment holds."""

@@ -25,6 +25,10 @@ class Planted(VectorEnv):
         n_distractors: int = Field(4, ge=0, le=1024, description="Inputs that are standard normal noise.")
         episode_limit: int = Field(6, ge=1, le=10_000, description="Steps in an episode.")
 
+        @property
+        def n_roles(self) -> int:
+            return self.n_teams
+
     options: Options
 
     def __init__(self, options: Options, size: int) -> None:

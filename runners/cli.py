@@ -5,9 +5,14 @@ import json
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hibcg.analysis.folders import RunError
 from hibcg.configs import ConfigError
+from hibcg.envs import EnvError
+
+if TYPE_CHECKING:
+    from hibcg.configs.schema import Config
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
@@ -16,12 +21,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
     # Options may come after the `with` words, which argparse then hands back as unknown.
     args, rest = parser.parse_known_args(argv)
-    if rest and (args.command is not _train or any(word.startswith("-") for word in rest)):
+    if rest and ("words" not in args or any(word.startswith("-") for word in rest)):
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     args.words = [*getattr(args, "words", []), *rest]
     try:
         return args.command(args)
-    except (ConfigError, RunError) as error:
+    except (ConfigError, EnvError, RunError) as error:
         return _fail(error, BAD_INPUT)
     except KeyboardInterrupt:
         return INTERRUPTED
@@ -53,26 +58,27 @@ def _parser() -> argparse.ArgumentParser:
     inspect.add_argument("--out", type=Path, metavar="FILE.png", help="default: beside the dump")
     inspect.add_argument("--episode", type=int, default=0, help="which of the dump's episodes (default: 0)")
     inspect.set_defaults(command=_inspect)
+
+    doctor = commands.add_parser("doctor", help="check the install, the device and an environment")
+    doctor.add_argument("--env-config", default="magent", help="the environment to check (default: magent)")
+    doctor.add_argument("words", nargs="*", metavar="with KEY=VALUE", help="overrides, as for train")
+    doctor.set_defaults(command=_doctor, config="hibcg")
     return parser
 
 
 def _train(args: argparse.Namespace) -> int:
-    from hibcg.configs.loader import load_config, parse_overrides
-
-    overrides = parse_overrides(word for word in args.words if word != "with")
-    config = load_config(args.config, args.env_config, overrides)
+    config = _load(args)
     if args.print_config:
         from hibcg.configs.text import write
 
         print(write(config.model_dump(mode="json")), end="")
         return 0
 
-    from hibcg.learning.learner import DivergedError
-    from hibcg.runners.training import train_config
+    from hibcg.runners.training import StoppedError, train_config
 
     try:
         train_config(config)
-    except (DivergedError, OSError) as error:
+    except (StoppedError, OSError) as error:
         return _fail(error, FAILED)
     return 0
 
@@ -94,6 +100,22 @@ def _inspect(args: argparse.Namespace) -> int:
 
     print(inspect(args.source, args.out, args.episode))
     return 0
+
+
+def _doctor(args: argparse.Namespace) -> int:
+    from hibcg.runners.doctor import examine
+
+    for finding in examine(_load(args)):
+        print(finding, flush=True)
+    return 0
+
+
+def _load(args: argparse.Namespace) -> "Config":
+    from hibcg.configs.loader import load_config, parse_overrides
+
+    return load_config(
+        args.config, args.env_config, parse_overrides(word for word in args.words if word != "with")
+    )
 
 
 def _fail(error: Exception, status: int) -> int:

@@ -13,8 +13,9 @@ from hibcg.learning.batch import Inputs
 from hibcg.learning.controller import Controller, Output, epsilon_greedy
 from hibcg.learning.episode import Episode, Recorder
 
+SEEDS = 2**31
 Result = dict[str, float]  # one episode's `return`, `ep_length` and environment statistics
-Watcher = Callable[[Step, np.ndarray, Layout, Output], None]  # also told which episodes [B] are acting
+Watcher = Callable[[int, Step, np.ndarray, Layout, Output], None]  # the time first; then who is acting [B]
 
 
 @dataclass
@@ -27,12 +28,21 @@ class EpisodeRunner:
     def explore(self, seeds: Sequence[int], epsilon: float) -> tuple[list[Result], list[Episode]]:
         """Play ε-greedily, with sampled edges and messages, and keep the episodes for replay."""
         self.controller.train()
-        return self._play(seeds, epsilon, recorder=Recorder(self.env.spec))
+        recorder = Recorder(self.env.spec)
+        results, lengths, terminated = self._play(seeds, epsilon, recorder=recorder)
+        episodes = recorder.episodes(lengths, terminated)
+        return list(results.values()), [episodes[b] for b in results]
 
     def test(self, seeds: Sequence[int], mute: bool = False, watch: Watcher | None = None) -> list[Result]:
-        """Play greedily, with mean edges and messages."""
+        """Play greedily, with mean edges and messages: one result for each of any number of seeds."""
         self.controller.eval()
-        return self._play(seeds, 0.0, mute=mute, watch=watch)[0]
+        results: list[Result] = []
+        while seeds:
+            batch, seeds = seeds[: self.env.size], seeds[self.env.size :]
+            played = self._play(batch, 0.0, mute=mute, watch=watch)[0]
+            results += played.values()
+            seeds = [*seeds, *((seed + 1) % SEEDS for b, seed in enumerate(batch) if b not in played)]
+        return results
 
     @torch.no_grad()
     def _play(
@@ -42,9 +52,10 @@ class EpisodeRunner:
         mute: bool = False,
         recorder: Recorder | None = None,
         watch: Watcher | None = None,
-    ) -> tuple[list[Result], list[Episode]]:
+    ) -> tuple[dict[int, Result], np.ndarray, np.ndarray]:
+        """The results of the episodes that the simulator did not drop, and all lengths and terminations."""
         spec, size = self.env.spec, len(seeds)
-        results: list[Result] = [{} for _ in seeds]
+        results: dict[int, Result] = {}
         returns, lengths = np.zeros(size), np.zeros(size, int)
         running, terminated = np.ones(size, bool), np.zeros(size, bool)
         actions = np.full((size, spec.n_agents), spec.n_actions)
@@ -57,12 +68,13 @@ class EpisodeRunner:
                 seen = step.alive & (running & ~terminated)[:, None]
                 reward = team_reward if self.config.common_reward else step.reward
                 recorder.add(seen, step.state, actions, reward, step.obs[seen], step.available[seen])
-            for b in np.flatnonzero(running & (step.terminated | step.truncated)):
+            for b in np.flatnonzero(running & (step.terminated | step.truncated)).tolist():
                 running[b] = False
-                results[b] = {"return": returns[b].item(), "ep_length": lengths[b].item()}
-                results[b] |= {name: float(values[b]) for name, values in step.stats.items()}
+                if step.dropped is None or not step.dropped[b]:
+                    stats = {name: float(values[b]) for name, values in step.stats.items()}
+                    results[b] = stats | {"return": returns[b].item(), "ep_length": lengths[b].item()}
             if not running.any():
-                return results, recorder.episodes(lengths, terminated) if recorder else []
+                return dict(sorted(results.items())), lengths, terminated
 
             # With one step in the layout, rows are simply the living agents in order.
             alive = step.alive & running[:, None]
@@ -73,7 +85,7 @@ class EpisodeRunner:
             )
             output = self.controller(Inputs(layout, obs, last_action), memory, mute)
             if watch:
-                watch(step, running, layout, output)
+                watch(lengths.max(), step, running, layout, output)
             actions = np.zeros_like(actions)
             actions[alive] = epsilon_greedy(output.q, available, epsilon).cpu().numpy()
             step, memory = self.env.step(actions), output.memory
@@ -91,4 +103,4 @@ def summarise(results: Iterable[Result]) -> dict[str, float]:
 
 
 def draw_seeds(rng: np.random.Generator, count: int) -> list[int]:
-    return rng.integers(2**31, size=count).tolist()
+    return rng.integers(SEEDS, size=count).tolist()

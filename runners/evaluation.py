@@ -18,13 +18,9 @@ from hibcg.runners.record import read_config
 def play_tests(
     runner: EpisodeRunner, seeds: list[int], mute: bool = False
 ) -> tuple[list[Result], GraphWatcher]:
-    """One episode for each seed. The dump comes from the first batch of them."""
-    env, results = runner.env, []
-    watcher = GraphWatcher(runner.controller.comm, runner.config.dump_episodes, env.spec.episode_limit)
-    for first in range(0, len(seeds), env.size):
-        results += runner.test(seeds[first : first + env.size], mute, watcher)
-        watcher.keeping = False
-    return results, watcher
+    """One episode for each seed, and what was seen of their graphs."""
+    watcher = GraphWatcher(runner.controller.comm, runner.config.dump_episodes, runner.env.spec.episode_limit)
+    return runner.test(seeds, mute, watcher), watcher
 
 
 def evaluate(

@@ -20,13 +20,14 @@ class GraphWatcher:
         self.sums: dict[str, torch.Tensor] = {}
         self.steps: list[dict[str, np.ndarray]] = []
         self.dump_steps = episode_limit
-        self.keeping = True
 
-    def __call__(self, step: Step, running: np.ndarray, layout: Layout, output: Output) -> None:
+    def __call__(self, t: int, step: Step, running: np.ndarray, layout: Layout, output: Output) -> None:
         graph = self.comm.graph(output.talk, layout)
         if "adjacency" in graph:
             self._measure(graph, layout, output.q)
-        if self.keeping and running[: self.dump_episodes].any() and len(self.steps) < self.dump_steps:
+        if t == 0 and self.steps:  # the dump comes from the first batch of episodes
+            self.dump_steps = 0
+        if t < self.dump_steps and running[: self.dump_episodes].any():
             self._keep(graph, step, running, layout)
 
     def metrics(self) -> dict[str, float]:
@@ -48,7 +49,8 @@ class GraphWatcher:
     def _measure(self, graph: dict[str, torch.Tensor], layout: Layout, q: torch.Tensor) -> None:
         on = (graph["adjacency"].amax(1) > 0) * layout.pairs
         if "groups" in graph:
-            members = torch.nn.functional.one_hot(graph["groups"] + 1)[..., 1:].float()
+            labels = graph["groups"].unique()
+            members = (graph["groups"][..., None] == labels).float()  # the dead are in no pair
             distances, pairs = pair_distances(layout.to_frames(q), members, layout.pairs)
             sums = {"on": intra_and_cross(block_sums(on, members)), "pairs": pairs, "distances": distances}
         else:

@@ -1,7 +1,9 @@
-"""Fits a run to the machine: device, threads and memory."""
+"""Fits a run to the machine: device, threads, libraries and memory."""
 
 import ctypes
 import platform
+from contextlib import suppress
+from importlib import metadata
 
 import psutil
 import torch
@@ -13,6 +15,8 @@ from hibcg.learning.episode import Episode
 MAX_DEFAULT_THREADS = 8
 REPLAY_SHARE = 0.8  # of the available memory; the rest is left for updates
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+LIBRARIES = {"gymnasium", "hibcg", "magent2", "numba", "numpy", "pettingzoo", "pydantic", "sacred", "torch"}
+SIMULATORS = {"lbforaging", "mpe2", "rware", "smac", "smaclite", "smacv2"}
 CORES = torch.get_num_threads()
 
 
@@ -31,8 +35,17 @@ def prepare(use_cuda: bool | None, threads: int | None) -> torch.device:
     return torch.device("cuda" if use_cuda is not False and torch.cuda.is_available() else "cpu")
 
 
-def replay_bytes(spec: Spec, buffer_size: int) -> int:
-    """The most memory that replay can take. Refuses a size that might not fit."""
+def versions() -> dict[str, str]:
+    """The installed version of each library that a result may depend on."""
+    found = {}
+    for name in sorted(LIBRARIES | SIMULATORS):
+        with suppress(metadata.PackageNotFoundError):
+            found[name] = metadata.version(name)
+    return found
+
+
+def plan_replay(spec: Spec, buffer_size: int) -> str:
+    """A report of the most memory that replay can take. Refuses a size that might not fit."""
     each, room = Episode.most_bytes(spec), REPLAY_SHARE * psutil.virtual_memory().available
     if buffer_size * each > room:
         fits = int(0.9 * room / each)  # with a margin, as the available memory drifts
@@ -40,4 +53,4 @@ def replay_bytes(spec: Spec, buffer_size: int) -> int:
             f"buffer_size={buffer_size} can take {buffer_size * each / 1e9:,.1f} GB, "
             f"and there is room for {room / 1e9:,.1f} GB. Set buffer_size={fits} or less."
         )
-    return buffer_size * each
+    return f"Replay: {buffer_size:,} episodes, at most {buffer_size * each / 1e6:,.0f} MB"

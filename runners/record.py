@@ -8,7 +8,6 @@ import traceback
 import warnings
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from importlib import metadata
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
@@ -21,8 +20,6 @@ from hibcg.configs.validation import validate
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", "pkg_resources is deprecated")
     from sacred.observers import FileStorageObserver
-
-LIBRARIES = ("hibcg", "magent2", "numba", "numpy", "pydantic", "sacred", "torch")
 
 
 class _AtomicObserver(FileStorageObserver):
@@ -38,12 +35,12 @@ class _AtomicObserver(FileStorageObserver):
 class Record:
     """Creates `<local_results_path>/sacred/<name>/<map>/<id>/`. As a context, records how the run ended."""
 
-    def __init__(self, config: Config, device: str) -> None:
-        names = map(_folder_name, (config.name, config.env_args["map_name"]))
+    def __init__(self, config: Config, device: str, versions: Mapping[str, str]) -> None:
+        names = map(_folder_name, (config.name, config.scenario))
         base = Path(config.local_results_path, "sacred", *names).expanduser()
         self.observer = _AtomicObserver(base)
         self.result: float | None = None
-        dependencies = [f"{name}=={metadata.version(name)}" for name in LIBRARIES]
+        dependencies = [f"{name}=={version}" for name, version in versions.items()]
         try:
             self.observer.started_event(
                 ex_info={"name": config.name, "base_dir": "", "sources": [], "dependencies": dependencies},

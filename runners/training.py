@@ -13,7 +13,7 @@ import torch
 from hibcg.analysis.dumps import save_dump
 from hibcg.configs.loader import load_config
 from hibcg.configs.schema import Config
-from hibcg.envs import VectorEnv
+from hibcg.envs import EnvError, VectorEnv
 from hibcg.learning.learner import DivergedError
 from hibcg.learning.replay import Replay
 from hibcg.runners import checkpoints, machine
@@ -24,6 +24,10 @@ from hibcg.runners.progress import Display
 from hibcg.runners.record import Record
 
 
+class StoppedError(Exception):
+    """A run that had started could not go on. The message names the cause and the checkpoint to use."""
+
+
 def train(config: str | os.PathLike[str], env_config: str | os.PathLike[str], **overrides: Any) -> Path:
     """Run what `hibcg train --config=... --env-config=... with key=value` runs, and return the run folder."""
     return train_config(load_config(config, env_config, overrides))
@@ -32,11 +36,10 @@ def train(config: str | os.PathLike[str], env_config: str | os.PathLike[str], **
 def train_config(config: Config) -> Path:
     device = machine.prepare(config.use_cuda, config.threads)
     with closing(build_env(config)) as env:
-        most = machine.replay_bytes(env.spec, config.buffer_size)
+        plan = machine.plan_replay(env.spec, config.buffer_size)
         training = Training(config, env, device)
-        with Record(config, str(device)) as record:
-            print(f"Replay: {config.buffer_size:,} episodes, at most {most / 1e6:,.0f} MB")
-            print(f"Run folder: {record.folder}", flush=True)
+        with Record(config, str(device), machine.versions() | env.versions()) as record:
+            print(f"{plan}\nRun folder: {record.folder}", flush=True)
             with Display(config.t_max) as display:
                 training.run(record, display)
     print(f"Finished: {record.folder}")
@@ -81,9 +84,12 @@ class Training:
                 if self._due(config.save_model_interval, before):
                     saved = checkpoints.save(record.folder, self.learner, self.t_env)
         except DivergedError as error:
-            raise DivergedError(
+            raise StoppedError(
                 f"at step {self.t_env:,} {error}. Try a lower lr. The last good checkpoint is {saved}"
             ) from None
+        except EnvError as error:
+            saved = checkpoints.save(record.folder, self.learner, self.t_env)
+            raise StoppedError(f"at step {self.t_env:,}: {error} Saved {saved}") from error
         except KeyboardInterrupt:
             print(f"Interrupted. Saved {checkpoints.save(record.folder, self.learner, self.t_env)}")
             raise
@@ -126,8 +132,7 @@ class Training:
         results, watcher = play_tests(self.runner, seeds)
         metrics = {f"test_{name}": value for name, value in summarise(results).items()} | watcher.metrics()
         if self.learner.controller.comm.width:
-            muted, _ = play_tests(self.runner, seeds, mute=True)
-            metrics["test_return_muted_mean"] = summarise(muted)["return_mean"]
+            metrics["test_return_muted_mean"] = summarise(self.runner.test(seeds, mute=True))["return_mean"]
         save_dump(record.folder / "graphs" / f"{self.t_env}.npz", watcher.dump())
         record.log(self.t_env, metrics)
         display.tested(self.t_env, metrics)

@@ -1,3 +1,6 @@
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -5,6 +8,7 @@ import torch
 from hibcg.configs.loader import load_config
 from hibcg.envs import Spec
 from hibcg.learning.episode import Recorder, Window, collate
+from hibcg.runners import train
 from hibcg.runners.build import build_learner
 
 SPEC = Spec(n_agents=5, obs_dim=11, state_dim=7, n_actions=4, episode_limit=9)
@@ -28,6 +32,30 @@ def seeded_in_own_folder(tmp_path, monkeypatch):
     torch.manual_seed(0)
     torch.set_num_threads(1)
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def game(tmp_path, monkeypatch):
+    """The folder of a fake StarCraft II, with the fake packages on the path."""
+    for folder in ("Versions/Base69232", "Versions/Base75689", "Maps/SMAC_Maps"):
+        (tmp_path / folder).mkdir(parents=True)
+    for name in ("3m", "MMM", "32x32_flat"):
+        (tmp_path / f"Maps/SMAC_Maps/{name}.SC2Map").touch()
+    monkeypatch.setenv("SC2PATH", str(tmp_path))
+    monkeypatch.syspath_prepend(Path(__file__).parent / "fakes" / "packages")
+    return tmp_path
+
+
+def tiny(preset="hibcg", env="planted", **overrides):
+    return train(preset, env, **TINY_RUN | overrides)
+
+
+def read(run, name):
+    return json.loads((run / f"{name}.json").read_text())
+
+
+def curves(run):
+    return {k: (v["steps"], v["values"]) for k, v in read(run, "metrics").items() if k != "steps_per_second"}
 
 
 def make_learner(preset="hibcg", **overrides):

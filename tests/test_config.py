@@ -97,7 +97,7 @@ def test_a_printed_config_loads_back_and_starts_nothing(preset, recipe, capsys):
         ("with prior=flt", "prior=flt: unknown value. Did you mean 'flat'?"),
         ("with recipe=papr", "Did you mean 'paper'?"),
         ("with mixer=qmx", "unknown mixer 'qmx'. Did you mean 'qmix'?"),
-        ("with lr=fast", "lr=fast: should be a valid number"),
+        ("with lr=fast", "lr=fast: should be a finite number"),
         ("with t_max=1.5", "t_max=1.5: should be a valid integer"),
         ("with gamma=2", "gamma=2: should be less than or equal to 1"),
         ("with lr=inf", "lr=inf: should be a finite number"),
@@ -128,7 +128,7 @@ def test_bad_input_exits_2_with_the_cause_and_leaves_nothing(words, message, cap
         ("lr: &a [*a]", "over the limit of 16 levels"),
         ("lr: " + "[" * 5000, "over the limit of 16 levels"),
         ("#" * 1_000_001, "over the limit of 1,000,000 bytes"),
-        ("lr: !!python/name:os.system x", "should be a valid number"),
+        ("lr: !!python/name:os.system x", "should be a finite number"),
     ],
     ids=lambda value: value[:20],
 )

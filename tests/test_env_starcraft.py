@@ -18,18 +18,6 @@ from hibcg.envs.smaclite import SMAClite
 GAME = Path(os.environ.get("SC2PATH", DEFAULT_FOLDER)).expanduser()
 
 
-@pytest.fixture
-def game(tmp_path, monkeypatch):
-    """The folder of a fake install, with the fake packages on the path."""
-    for folder in ("Versions/Base69232", "Versions/Base75689", "Maps/SMAC_Maps"):
-        (tmp_path / folder).mkdir(parents=True)
-    for name in ("3m", "MMM", "32x32_flat"):
-        (tmp_path / f"Maps/SMAC_Maps/{name}.SC2Map").touch()
-    monkeypatch.setenv("SC2PATH", str(tmp_path))
-    monkeypatch.syspath_prepend(Path(__file__).parent / "fakes" / "packages")
-    return tmp_path
-
-
 def test_a_win_terminates_and_early_resets_leave_its_reward_whole(game):
     with opened(SMAC) as env:
         env.reset([1])

@@ -12,14 +12,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from conftest import TINY_RUN
+from conftest import TINY_RUN, curves, read, tiny
 from matplotlib.image import imread
 
 from hibcg.analysis.dumps import load_dump
 from hibcg.analysis.figures import draw_episode
 from hibcg.configs.loader import preset_names
 from hibcg.envs.planted import Planted
-from hibcg.runners import evaluate, graphs, train
+from hibcg.runners import evaluate, graphs
 from hibcg.runners.cli import main
 
 SMALL_BATTLE = {"env_args.map_name": "battle_9", "t_max": 250}
@@ -30,18 +30,6 @@ WORDS = [
     "with",
     *(f"{k}={v}" for k, v in TINY_RUN.items()),
 ]
-
-
-def tiny(preset="hibcg", env="planted", **overrides):
-    return train(preset, env, **TINY_RUN | overrides)
-
-
-def read(run, name):
-    return json.loads((run / f"{name}.json").read_text())
-
-
-def curves(run):
-    return {k: (v["steps"], v["values"]) for k, v in read(run, "metrics").items() if k != "steps_per_second"}
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,5 @@
 env: planted
 reward_scalarisation: mean
-group_num: 3
 t_max: 50_000
 test_interval: 5000
 test_nepisode: 128

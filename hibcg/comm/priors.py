@@ -17,7 +17,9 @@ class PriorOptions(BaseModel, extra="forbid"):
     edge_units: Literal["prior", "absolute"] = Field(
         "prior", description="Whether edge encoders answer in units of the prior's scale, or absolutely."
     )
-    group_num: int = Field(2, ge=1, le=64, description="Groups that agents are divided into.")
+    group_num: int = Field(
+        2, ge=1, le=64, description="Groups. Unless set, the map's number of roles if over 2."
+    )
 
 
 def block_scales(options: PriorOptions) -> tuple[float, float]:

@@ -41,6 +41,8 @@ class Battle:
 
     def step(self, actions):
         assert all(mask[action] for mask, action in zip(self.get_avail_actions(), actions, strict=True))
+        if self.arguments.get("heuristic_ai"):  # as in SMAC, the agents are then ignored
+            actions = [DISCONNECT if self.game_seed % 2 else WAIT]
         if actions[0] == DISCONNECT:
             self.force_restarts += 1
             return 0, True, {}
