@@ -110,7 +110,7 @@ def peer_update(checkout: Path, preset: str, shape: Shape) -> Update:
     groups, frames = {"agents": spec.n_agents}, spec.episode_limit + 1
     one_hot = {"actions": ("actions_onehot", [OneHot(spec.n_actions)])}
     batch = EpisodeBatch(scheme, groups, EPISODES, frames, preprocess=one_hot)
-    batch.update(random_episodes(spec))
+    batch.update({k: torch.as_tensor(v, dtype=batch[k].dtype) for k, v in random_episodes(spec).items()})
     controller = CONTROLLERS[args.mac](batch.scheme, groups, args)
     learner = LEARNERS[args.learner](controller, batch.scheme, mock.Mock(), args)
     return lambda: learner.train(batch, *([frames] if preset == "gacg" else []), 0, 0)

@@ -51,7 +51,7 @@ def q_values(controller, frames, b):
             messages[living], kl = talk(comm, obs[t, living], evidence[living])
             edge_kl += kl
         inputs = torch.cat([obs[t], messages, torch.eye(agents), one_hot(actions[t], n_actions + 1)], 1)
-        stepped = agent.gru((inputs @ weight.T + agent.encode.bias).relu(), hidden)
+        stepped = agent.gru((inputs @ weight.T + agent.encode.bias).relu()[None], hidden[None])[0][0]
         hidden = torch.where(living[:, None], stepped, hidden)
         qs.append(agent.head(hidden) * living[:, None])
     return torch.stack(qs), edge_kl

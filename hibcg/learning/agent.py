@@ -33,7 +33,7 @@ class RnnAgent(nn.Module):
 
         self.identities = table(spec.n_agents) if options.obs_agent_id else None
         self.last_actions = table(spec.n_actions + 1) if options.obs_last_action else None
-        self.gru = nn.GRUCell(hidden, hidden)
+        self.gru = nn.GRU(hidden, hidden)
         self.head = nn.Linear(hidden, spec.n_actions)
 
     def forward(self, inputs: Inputs, messages: Tensor, hidden: Tensor | None) -> tuple[Tensor, Tensor]:

@@ -62,7 +62,7 @@ class Battle:
         return [np.float32([self.agents[index].health, self.t]) for index in range(self.n_agents)]
 
     def get_state(self):
-        return np.full(self.state_size, self.game_seed, np.float32)
+        return np.full(self.state_size, self.game_seed % 100, np.float32)
 
     def get_avail_actions(self):
         return [[0, 1, 1, 1, 1] if unit.health else [1, 0, 0, 0, 0] for unit in self.agents.values()]
