@@ -3,13 +3,14 @@
     python benchmarks/update.py --epymarl PATH --gacg PATH [--shapes 3s5z MMM2 battle_64]
 
 Each path is a checkout that you already have; leave one out to skip that peer. Contenders run in processes
-of their own and take turns, one update at a time, so that a change in the machine's load hits all alike.
+of their own and take short turns, so that a change in the machine's load hits all alike.
 """
 
 import argparse
 import contextlib
 import io
 import multiprocessing
+import os
 import statistics
 import sys
 import time
@@ -32,6 +33,8 @@ from hibcg.runners import machine
 from hibcg.runners.build import build_learner
 
 EPISODES = 32
+TURN_SECONDS = 0.5  # a turn is at least one update
+OUR_SPIN, OPENMP_SPIN = os.environ["GOMP_SPINCOUNT"], "300000"
 Update = Callable[[], object]
 
 
@@ -39,11 +42,11 @@ class Shape(NamedTuple):
     spec: Spec
     hidden_dim: int
     message_ratio: float
-    repeats: int
+    turns: int
 
 
 SHAPES = {
-    "3s5z": Shape(Spec(8, 128, 216, 14, 60), 64, 0.3, 20),
+    "3s5z": Shape(Spec(8, 128, 216, 14, 60), 64, 0.3, 15),
     "MMM2": Shape(Spec(10, 176, 322, 18, 90), 64, 0.3, 10),
     "battle_64": Shape(Spec(64, 338, 130, 21, 100), 128, 0.05, 2),
 }
@@ -122,15 +125,19 @@ def serve(pipe: Connection, threads: int, prepare: Callable[..., Update], *args:
     with contextlib.redirect_stdout(io.StringIO()):
         update = prepare(*args)
         while pipe.recv():
-            started = time.perf_counter()
-            update()
-            pipe.send(time.perf_counter() - started)
+            started, updates = time.perf_counter(), 0
+            while (elapsed := time.perf_counter() - started) < TURN_SECONDS:
+                update()
+                updates += 1
+            pipe.send(elapsed / updates)
 
 
 def race(contenders: list[tuple[Any, ...]], shape: Shape, threads: int) -> list[float]:
-    """Each contender's median seconds an update, after one update to warm up."""
+    """Each contender's median seconds an update, after one turn to warm up."""
     context, pipes = multiprocessing.get_context("spawn"), []
     for contender in contenders:
+        # Each gets the OpenMP setting that it has in real use.
+        os.environ["GOMP_SPINCOUNT"] = OUR_SPIN if contender[0] is our_update else OPENMP_SPIN
         ours, theirs = context.Pipe()
         context.Process(target=serve, args=(theirs, threads, *contender, shape), daemon=True).start()
         theirs.close()
@@ -141,7 +148,7 @@ def race(contenders: list[tuple[Any, ...]], shape: Shape, threads: int) -> list[
         pipe.send(True)
         return pipe.recv()
 
-    rounds = [[turn(pipe) for pipe in pipes] for _ in range(shape.repeats + 1)]
+    rounds = [[turn(pipe) for pipe in pipes] for _ in range(shape.turns + 1)]
     for pipe in pipes:
         pipe.send(False)
     return [statistics.median(times) for times in zip(*rounds[1:], strict=True)]

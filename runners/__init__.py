@@ -1,6 +1,7 @@
 """Drives runs: the episode runner, the training loop, the run record and the command line."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -8,6 +9,10 @@ if TYPE_CHECKING:
     from hibcg.runners.training import train
 
 __all__ = ["evaluate", "train"]
+
+# Read when torch loads. With OpenMP's default, idle threads spin so long that one other busy process on the
+# same cores slows an update about fifty times.
+os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 
 def __getattr__(name: str) -> Any:

@@ -66,5 +66,6 @@ class Convolution(nn.Module):
 
     def forward(self, features: Tensor, adjacency: Tensor) -> Tensor:
         """[F, N, W] and [F, N, N] -> [F, N, W]"""
-        heard = adjacency @ features / adjacency.sum(-1, keepdim=True).clamp(min=1)
-        return self.own(features) + self.heard(heard)
+        heard = (adjacency @ features) * adjacency.sum(-1, keepdim=True).clamp(min=1).reciprocal()
+        own = self.own(features.flatten(0, 1))
+        return own.addmm_(heard.flatten(0, 1), self.heard.weight.T).view_as(features)

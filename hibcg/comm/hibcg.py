@@ -96,7 +96,7 @@ class HIBCG(Comm):
         to_logits = (scale if relative else 1) / options.gate_temperature
         allowed = torch.zeros_like(layout.pairs) if mute else layout.pairs
 
-        features = layout.to_frames(self.embed(obs).relu())
+        features = layout.to_frames(self.embed(obs).relu_())
         initial = self.first_graph(features, same_group)
         edges, adjacency = [], []
         for encode, convolve in zip(self.edge_encoders, self.convolutions, strict=True):

@@ -40,10 +40,12 @@ class RnnAgent(nn.Module):
         """Q-values [R, A] and the state [B * N, H] after these steps, given `messages` [R, W]."""
         layout, obs_dim = inputs.layout, inputs.obs.shape[1]
         w_obs, w_messages = self.encode.weight.tensor_split([obs_dim], dim=1)
-        encoded = torch.addmm(self.encode.bias, inputs.obs, w_obs.T).addmm_(messages, w_messages.T)
-        for table, index in ((self.identities, layout.agents), (self.last_actions, inputs.last_action)):
+        # One bias for each pair of index and last action, so that a row needs a single lookup.
+        biases, index = self.encode.bias[None], torch.zeros_like(layout.agents)
+        for table, entry in ((self.identities, layout.agents), (self.last_actions, inputs.last_action)):
             if table is not None:
-                encoded += table.index_select(0, index)
+                biases, index = (biases[:, None] + table).flatten(0, 1), index * len(table) + entry
+        encoded = biases.index_select(0, index).addmm_(inputs.obs, w_obs.T).addmm_(messages, w_messages.T)
 
         if hidden is None:
             hidden = encoded.new_zeros(layout.shape[1] * layout.shape[2], self.gru.hidden_size)

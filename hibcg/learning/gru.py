@@ -3,6 +3,7 @@
 On the processor, torch does the products and one compiled loop does all the rest of a step.
 """
 
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -17,7 +18,7 @@ ONE, HALF, SATURATED = np.float32(1), np.float32(0.5), np.float32(9)
 TANH_ABOVE = tuple(np.float32([78, 75075, 18378360, 1571349780, 45831035250, 316234143225]))
 TANH_BELOW = tuple(np.float32([1, 3003, 1351350, 192972780, 9820936125, 151242416325, 316234143225]))
 
-kernel = numba.njit(cache=True, fastmath={"contract"}, error_model="numpy")
+kernel = partial(numba.njit, cache=True, fastmath={"contract"}, error_model="numpy")
 
 
 def run_gru(gru: nn.GRU, inputs: Tensor, first: Tensor, sizes: list[int]) -> Tensor:
@@ -28,6 +29,7 @@ def run_gru(gru: nn.GRU, inputs: Tensor, first: Tensor, sizes: list[int]) -> Ten
     if not sizes:  # nobody is alive
         return inputs
     if inputs.is_cpu:
+        _use_torchs_threads()
         return _Gru.apply(inputs, first, sizes, *gru.parameters())
     return gru(PackedSequence(inputs, torch.tensor(sizes)), first[None])[0].data
 
@@ -64,14 +66,29 @@ class _Gru(torch.autograd.Function):
 
         d_bias = slopes.sum(0)
         d_inputs, d_w_in = by_input @ w_in.roll(width, 0), (by_input.T @ inputs).roll(-width, 0)
-        return d_inputs, None, None, d_w_in, by_hidden.T @ befores, d_bias[:-width].roll(-width), d_bias[width:]
+        return (
+            d_inputs,
+            None,
+            None,
+            d_w_in,
+            by_hidden.T @ befores,
+            d_bias[:-width].roll(-width),
+            d_bias[width:],
+        )
+
+
+def _use_torchs_threads() -> None:
+    threads = torch.get_num_threads()
+    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+    if torch.get_num_threads() != threads:  # numba's first call resets the OpenMP pool that the two share
+        torch.set_num_threads(threads)
 
 
 def _arrays(*tensors: Tensor) -> list[np.ndarray]:
     return [tensor.detach().numpy() for tensor in tensors]
 
 
-@kernel
+@kernel(parallel=True)
 def _forward_step(
     start: int,
     size: int,
@@ -84,7 +101,7 @@ def _forward_step(
     states: np.ndarray,
 ) -> None:
     width = hidden.shape[1]
-    for track in range(size):
+    for track in numba.prange(size):
         gate, own, before = gates[start + track], product[track], hidden[track]
         recall, state = recalled[start + track], states[start + track]
         for i in range(3 * width):
@@ -100,7 +117,7 @@ def _forward_step(
             state[i] = before[i] = candidate[i] + update[i] * (before[i] - candidate[i])
 
 
-@kernel
+@kernel(parallel=True)
 def _backward_step(
     start: int,
     size: int,
@@ -112,7 +129,7 @@ def _backward_step(
     slopes: np.ndarray,
 ) -> None:
     width = carries.shape[1]
-    for track in range(size):
+    for track in numba.prange(size):
         row, carry = start + track, carries[track]
         d_state, recall, before = d_states[row], recalled[row], befores[row]
         reset, update, candidate = gates[row], gates[row, width:], gates[row, 2 * width :]
@@ -128,7 +145,7 @@ def _backward_step(
             d_reset[i] = d_candidate[i] * reset[i] * (ONE - reset[i]) * recall[i]
 
 
-@kernel
+@kernel()
 def tanh(x: np.float32) -> np.float32:
     """Within 1e-6 of the true value, and unlike the C library's it can be vectorised."""
     x = SATURATED if x > SATURATED else -SATURATED if x < -SATURATED else x
