@@ -1,0 +1,77 @@
+"""Finds maps and unit tables: those built in, and the user's files."""
+
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from hibcg.envs.skirmish.schema import MAX_UNITS, Map, UnitTable, UnitType
+
+FOLDER = Path(__file__).parent
+MAX_FILE_BYTES = 1_000_000
+UNIT_TABLES = ("smac", "smaclite")
+RANDOM_MAP = re.compile(r"(protoss|terran|zerg)_([0-9]{1,9})_vs_([0-9]{1,9})")
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def read_yaml(path: Path) -> Any:
+    return yaml.safe_load(path.read_text(encoding="utf-8"))
+
+
+def is_file_name(name: str) -> bool:
+    return name.lower().endswith((".yaml", ".yml"))
+
+
+def load(name: str, model: type[Model]) -> Model:
+    """Read a user's file, or raise a one-line ValueError that says where it is wrong."""
+    path = Path(name).expanduser()
+    if not path.is_file():
+        raise ValueError(f"{name}: no such file; a relative path starts at {Path.cwd()}")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise ValueError(f"{name}: too large; keep it under {MAX_FILE_BYTES:,} bytes")
+    try:
+        content = read_yaml(path)
+    except (OSError, UnicodeError, RecursionError, yaml.YAMLError) as error:
+        raise ValueError(f"{name}: not readable as UTF-8 YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(content, dict):
+        raise ValueError(f"{name}: write it as `key: value` lines")
+    try:
+        return model.model_validate(content)
+    except ValidationError as error:
+        # A misspelt key is also a missing one: report the misspelling.
+        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+        hints = {
+            "extra_forbidden": "unknown key; see docs/skirmish.md for the keys",
+            "missing": "missing; add it",
+            "tuple_type": "write a pair, such as [9, 16] or [marine, 3]",
+        }
+        message = hints.get(fault["type"], fault["msg"].removeprefix("Value error, "))
+        raise ValueError(": ".join(filter(None, [name, ".".join(map(str, fault["loc"])), message]))) from None
+
+
+@cache
+def _packaged(stem: str) -> Any:
+    return read_yaml(FOLDER / f"{stem}.yaml")
+
+
+def map_names() -> list[str]:
+    """SMAC's maps, then the usual sizes of SMACv2's."""
+    sizes = ("5_vs_5", "8_vs_8", "10_vs_10", "10_vs_11", "20_vs_20", "20_vs_23")
+    return [*_packaged("maps"), *(f"{race}_{size}" for race in _packaged("races") for size in sizes)]
+
+
+def built_in_map(name: str) -> Map | None:
+    if match := RANDOM_MAP.fullmatch(name):
+        race, allies, enemies = _packaged("races")[match[1]], int(match[2]), int(match[3])
+        if not (1 <= allies <= MAX_UNITS and 1 <= enemies <= MAX_UNITS):
+            raise ValueError(f"choose 1 to {MAX_UNITS} units a side")
+        return Map(**race | {"random_teams": race["random_teams"] | {"allies": allies, "enemies": enemies}})
+    return Map(**_packaged("maps")[name]) if name in _packaged("maps") else None
+
+
+def built_in_units(name: str) -> dict[str, UnitType]:
+    return UnitTable(_packaged(f"units_{name}")).root

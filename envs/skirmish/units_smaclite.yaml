@@ -1,0 +1,99 @@
+# SMAClite's Legacy of the Void figures, about 1.4 times as fast a step. It has no hydralisk.
+marine:
+  health: 45
+  light: true
+  diameter: 0.75
+  hits_air: true
+  speed: 3.15
+  range: 5
+  damage: 6
+  cooldown: 0.61
+  sight: 9
+  targeting: 5
+marauder:
+  health: 125
+  armour: 1
+  armoured: true
+  diameter: 1.125
+  speed: 3.15
+  range: 6
+  damage: 10
+  bonus_armoured: 10
+  cooldown: 1.07
+  sight: 10
+  targeting: 6
+medivac:
+  health: 150
+  armour: 1
+  armoured: true
+  flies: true
+  diameter: 1.5
+  speed: 3.5
+  range: 4
+  healing: 9
+  sight: 11
+  targeting: 4
+stalker:
+  health: 80
+  shield: 80
+  armour: 1
+  armoured: true
+  diameter: 1.25
+  hits_air: true
+  speed: 4.13
+  range: 6
+  damage: 13
+  bonus_armoured: 5
+  cooldown: 1.34
+  sight: 10
+  targeting: 6
+zealot:
+  health: 100
+  shield: 50
+  armour: 1
+  light: true
+  diameter: 1
+  speed: 3.15
+  range: 0.1
+  damage: 8
+  hits: 2
+  cooldown: 0.86
+  sight: 9
+  targeting: 2
+colossus:
+  health: 200
+  shield: 150
+  armour: 1
+  armoured: true
+  diameter: 2
+  speed: 3.15
+  range: 7
+  damage: 10
+  hits: 2
+  bonus_light: 5
+  beam_length: 2.8
+  beam_width: 0.3
+  cooldown: 1.07
+  sight: 10
+  targeting: 7
+zergling:
+  health: 35
+  regeneration: 0.38
+  light: true
+  diameter: 0.75
+  speed: 4.13
+  range: 0.1
+  damage: 5
+  cooldown: 0.497
+  sight: 8
+  targeting: 2
+baneling:
+  health: 30
+  regeneration: 0.38
+  diameter: 0.75
+  speed: 3.15
+  range: 0.25
+  damage: 80
+  blast_radius: 2.2
+  sight: 8
+  targeting: 2
