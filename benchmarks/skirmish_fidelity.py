@@ -5,6 +5,7 @@ python benchmarks/skirmish_fidelity.py --smaclite MAP POLICY EPISODES   measure 
 """
 
 import argparse
+from typing import Any
 
 import numpy as np
 
@@ -71,8 +72,8 @@ def play_smaclite(map_name: str, policy: str, episodes: int) -> np.ndarray:
     import gymnasium
     import smaclite  # noqa: F401 (registers the maps)
 
-    env = gymnasium.make(f"smaclite/{map_name}-v0").unwrapped
-    limit = Skirmish.Options(map_name=map_name).spawner().map.episode_limit
+    env: Any = gymnasium.make(f"smaclite/{map_name}-v0").unwrapped
+    limit = Skirmish.Options.model_validate({"map_name": map_name}).spawner().map.episode_limit
     rng, results = np.random.default_rng(0), np.zeros((episodes, 3))
     for seed, result in enumerate(results):
         obs, done = env.reset(seed=seed)[0], False
@@ -80,7 +81,7 @@ def play_smaclite(map_name: str, policy: str, episodes: int) -> np.ndarray:
             available = np.array(env.get_avail_actions(), bool)
             actions = act(policy, np.array(obs), available, env.enemy_feat_size, rng)
             obs, reward, done, _, info = env.step(actions.tolist())
-            result += info["battle_won"], reward, 1
+            result += np.array([info["battle_won"], reward, 1])
     return results
 
 
@@ -119,9 +120,7 @@ def main() -> None:
         figures = f"{returns.mean():.2f},{returns.std():.2f},{lengths.mean():.1f},{lengths.std():.1f}"
         print(*row, f"{won.mean():.2f}", figures, sep=",")
         return
-    print(
-        "| Map | Policy | SMAClite episodes | Return: SMAClite | Skirmish | Length: SMAClite | Skirmish | Agrees |"
-    )
+    print("| Map | Policy | Episodes | Return: SMAClite | Skirmish | Length: SMAClite | Skirmish | Agrees |")
     print("|---" * 8 + "|")
     for row in SMACLITE.split():
         print(compare(row)[1])

@@ -33,6 +33,11 @@ HORIZON = 1.0  # seconds ahead that units avoid each other
 FAR = 1e9
 
 
+def workspace(n_units: int) -> tuple[np.ndarray, ...]:
+    """The scratch arrays that `advance` needs."""
+    return tuple(np.zeros(n_units, dtype) for dtype in (int, int, complex, float))
+
+
 @kernel
 def advance(
     battles: np.ndarray,
@@ -41,11 +46,11 @@ def advance(
     available: np.ndarray,
     floor: np.ndarray,
     rules: Record,
+    scratch: tuple[np.ndarray, ...],
 ) -> None:
     """Play one step of every battle that has not ended."""
-    size, n_allies = armies.shape[1], rules.n_allies
-    line, queue = np.empty(size, np.int64), np.empty(size, np.int64)
-    normals, bounds = np.empty(size, np.complex128), np.empty(size)
+    n_allies = rules.n_allies
+    line, queue, normals, bounds = scratch
     for episode in range(len(battles)):
         battle, units = battles[episode], armies[episode]
         battle.reward = 0
@@ -102,7 +107,7 @@ def _give_orders(units: np.ndarray, actions: np.ndarray, available: np.ndarray, 
 
 @kernel
 def _heuristic_target(units: np.ndarray, unit: Record, n_allies: int) -> int:
-    """SMAC's heuristic: keep to the nearest enemy until it dies, or to the nearest patient until it is well."""
+    """SMAC's heuristic: the nearest enemy until it dies, or the nearest patient until it is well."""
     heals = unit.type.healing > 0
     if unit.target != NOBODY and _is_candidate(unit, units[unit.target], heals):
         return unit.target

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, ValidationInfo, field_validator, model_va
 
 from hibcg.envs.base import EnvError, Spec, Step, VectorEnv, unknown_map
 from hibcg.envs.skirmish import catalogue
-from hibcg.envs.skirmish.engine import advance
+from hibcg.envs.skirmish.engine import advance, workspace
 from hibcg.envs.skirmish.observe import observe, sizes
 from hibcg.envs.skirmish.records import BATTLE, RULES, UNIT
 from hibcg.envs.skirmish.render import draw
@@ -79,7 +79,7 @@ class Skirmish(VectorEnv):
             assert map is not None
             if self.unit_table:
                 return Spawner(map, catalogue.built_in_units("smac") | self.unit_table.root)
-            return Spawner(map, catalogue.built_in_units(self.units))
+            return Spawner(map, catalogue.built_in_units(self.units), sort_allies=self.units == "smac")
 
         @property
         def n_roles(self) -> int:
@@ -102,6 +102,7 @@ class Skirmish(VectorEnv):
             "max_radius": max(allies["radius"].max(), enemies["radius"].max()),
         }
         self.rules = np.array([tuple(rules[name] for name in RULES.names or ())], RULES)[0]
+        self.scratch = workspace(spawner.n_allies + spawner.n_enemies)
         self.spec = Spec(spawner.n_allies, *sizes(self.rules, spawner.n_enemies), map.episode_limit)
 
     def reset(self, seeds: Sequence[int]) -> Step:
@@ -127,7 +128,9 @@ class Skirmish(VectorEnv):
         if actions.shape != self.alive.shape or actions.min() < 0 or actions.max() >= self.spec.n_actions:
             raise EnvError(f"skirmish takes {self.alive.shape} actions from 0 to {self.spec.n_actions - 1}")
         self.t += 1
-        advance(self.battles, self.armies, actions, self.available, self.spawner.floor, self.rules)
+        advance(
+            self.battles, self.armies, actions, self.available, self.spawner.floor, self.rules, self.scratch
+        )
         return self._show()
 
     def render(self, episode: int = 0) -> np.ndarray:

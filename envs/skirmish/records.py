@@ -20,7 +20,14 @@ MAX_ENERGY = 200
 
 Record = Any  # one element of a structured array; kernels read its fields as attributes
 
-kernel = numba.njit(cache=True, error_model="numpy", fastmath={"contract", "nsz", "nnan", "ninf", "arcp"})
+# Without numba's runtime (_nrt) a kernel cannot allocate, and pays for no reference counts on its arrays.
+kernel = numba.njit(
+    cache=True,
+    error_model="numpy",
+    fastmath={"contract", "nsz", "nnan", "ninf", "arcp"},
+    forceinline=True,
+    _nrt=False,
+)
 
 
 def _record(**fields: Any) -> np.dtype:

@@ -18,10 +18,10 @@ GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 class Spawner:
     """Deploys a map's armies. Raises ValueError if the map and the unit table don't fit together."""
 
-    def __init__(self, map: Map, table: dict[str, UnitType]) -> None:
+    def __init__(self, map: Map, table: dict[str, UnitType], sort_allies: bool = True) -> None:
         if unknown := sorted({*map.ally_names, *map.enemy_names} - set(table)):
             raise ValueError(f"no unit is called {unknown[0]}; the unit table has {', '.join(sorted(table))}")
-        self.map, self.floor = map, map.floor()
+        self.map, self.floor, self.sort_allies = map, map.floor(), sort_allies
         self.ally_types = self._types(map.ally_names, map.types, table)
         self.enemy_types = self._types(map.enemy_names, map.enemy_types or map.types, table)
         if teams := map.random_teams:
@@ -87,9 +87,10 @@ class Spawner:
         return side
 
     def _numbered(self, units: np.ndarray) -> np.ndarray:
-        """Sort the allies as SMAC does: by type, x and y."""
+        """Sort the allies as SMAC does: by type, x and y. SMAClite leaves them in the map's order."""
         allies = units[: self.n_allies]
-        allies[:] = allies[np.lexsort((allies["position"].imag, allies["position"].real, allies["role"]))]
+        if self.sort_allies:
+            allies[:] = allies[np.lexsort((allies["position"].imag, allies["position"].real, allies["role"]))]
         return units
 
     def _team(self, rng: np.random.Generator, size: int) -> np.ndarray:
