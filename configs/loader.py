@@ -8,7 +8,7 @@ from typing import Any
 
 from hibcg.configs import ConfigError
 from hibcg.configs.schema import REGISTRIES, Config
-from hibcg.configs.text import Plain, parse, read_mapping
+from hibcg.envs.text import Plain, YamlError, parse, read_mapping
 from hibcg.configs.validation import chosen, section_of, suggest, validate
 
 PRESETS = Path(__file__).parent
@@ -49,7 +49,10 @@ def parse_overrides(words: Iterable[str]) -> Settings:
         if not (key and equals):
             raise ConfigError(f"'{word}' is not key=value; write no spaces around the '='")
         overrides.pop(key, None)
-        overrides[key] = parse(text, key) if text.startswith(("[", "{", '"', "'")) else Plain(text)
+        try:
+            overrides[key] = parse(text, key) if text.startswith(("[", "{", '"', "'")) else Plain(text)
+        except YamlError as error:
+            raise ConfigError(error) from None
     return overrides
 
 
@@ -66,7 +69,10 @@ def _follow(name: str, kind: str, folder: Path = Path(), seen: tuple[Path, ...] 
         )
     if file.resolve() in seen:
         raise ConfigError(f"{file} extends itself")
-    settings = read_mapping(file)
+    try:
+        settings = read_mapping(file)
+    except YamlError as error:
+        raise ConfigError(error) from None
     parent = settings.pop("extends", None)
     chain = _follow(str(parent), kind, file.parent, (*seen, file.resolve())) if parent else _Chain()
     if kind == "algs":

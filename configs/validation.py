@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from hibcg.configs import ConfigError
 from hibcg.configs.schema import REGISTRIES, Config, component_class, shared_keys
-from hibcg.configs.text import Plain, interpret
+from hibcg.envs.text import Plain, interpret
 
 
 def validate(settings: dict[str, Any]) -> Config:

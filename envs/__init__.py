@@ -5,6 +5,7 @@ from hibcg.envs.base import EnvError, Spec, Step, VectorEnv
 ENVS = {
     "magent": "hibcg.envs.magent:Battle",
     "planted": "hibcg.envs.planted:Planted",
+    "skirmish": "hibcg.envs.skirmish:Skirmish",
     "sc2": "hibcg.envs.sc2:SMAC",
     "sc2v2": "hibcg.envs.sc2v2:SMACv2",
     "smaclite": "hibcg.envs.smaclite:SMAClite",

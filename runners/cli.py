@@ -69,7 +69,7 @@ def _parser() -> argparse.ArgumentParser:
 def _train(args: argparse.Namespace) -> int:
     config = _load(args)
     if args.print_config:
-        from hibcg.configs.text import write
+        from hibcg.envs.text import write
 
         print(write(config.model_dump(mode="json")), end="")
         return 0

@@ -1,1 +1,4 @@
 env: sc2
+recipes:
+  fast:
+    replay_ratio: 32

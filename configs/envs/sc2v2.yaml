@@ -1,1 +1,7 @@
+extends: sc2
 env: sc2v2
+recipes:
+  paper:
+    sigma_cross: 0.05
+    comm_args:
+      warmup: 100_000

@@ -1,1 +1,2 @@
+extends: sc2
 env: smaclite

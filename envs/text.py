@@ -1,18 +1,20 @@
-"""YAML as people type it. An unquoted value stays text until the schema says what it should be."""
+"""YAML as people type it, for maps and configs. An unquoted value stays text until it is interpreted."""
 
 import math
 from contextlib import suppress
-from importlib.resources.abc import Traversable
+from pathlib import Path
 from typing import Any
 
 import yaml
-
-from hibcg.configs import ConfigError
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 16
 MAX_VALUES = 100_000
 WORDS = {"true": True, "false": False, "null": None, "none": None, "~": None, "": None}
+
+
+class YamlError(ValueError):
+    """The message names the file, the line and the fix."""
 
 
 class Plain(str):
@@ -34,17 +36,17 @@ def interpret(value: Any) -> Any:
     return WORDS.get(value.lower(), str(value))
 
 
-def read_mapping(file: Traversable) -> dict[str, Any]:
+def read_mapping(file: Path) -> dict[str, Any]:
     try:
         with file.open("rb") as stream:
             text = stream.read(MAX_BYTES + 1)
     except OSError as error:
-        raise ConfigError(f"can't read {file}: {error.strerror}") from None
+        raise YamlError(f"can't read {file}: {error.strerror}") from None
     if len(text) > MAX_BYTES:
-        raise ConfigError(f"{file} is over the limit of {MAX_BYTES:,} bytes")
+        raise YamlError(f"{file} is over the limit of {MAX_BYTES:,} bytes")
     content = parse(text, str(file)) or {}
     if not isinstance(content, dict):
-        raise ConfigError(f"{file} must hold lines of `key: value`, with a space after the colon")
+        raise YamlError(f"{file} must hold lines of `key: value`, with a space after the colon")
     return content
 
 
@@ -52,8 +54,8 @@ def parse(text: str | bytes, source: str) -> Any:
     """Dicts, lists and strings. No tag is ever acted on."""
     values = iter(range(MAX_VALUES))
 
-    def refuse(node: yaml.Node, problem: str) -> ConfigError:
-        return ConfigError(f"{source}, line {node.start_mark.line + 1}: {problem}")
+    def refuse(node: yaml.Node, problem: str) -> YamlError:
+        return YamlError(f"{source}, line {node.start_mark.line + 1}: {problem}")
 
     def build(node: yaml.Node, depth: int) -> Any:
         if depth > MAX_DEPTH or next(values, None) is None:
@@ -77,11 +79,11 @@ def parse(text: str | bytes, source: str) -> Any:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = "a tab; use spaces" if "'\\t'" in str(error.problem) else error.problem
         begun = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
-        raise ConfigError(f"{source}, line {line}: broken YAML: {problem}{begun}") from None
+        raise YamlError(f"{source}, line {line}: broken YAML: {problem}{begun}") from None
     except yaml.YAMLError:
-        raise ConfigError(f"{source} is not UTF-8 text; save it as UTF-8") from None
+        raise YamlError(f"{source} is not UTF-8 text; save it as UTF-8") from None
     except RecursionError:
-        raise ConfigError(f"{source} is over the limit of {MAX_DEPTH} levels") from None
+        raise YamlError(f"{source} is over the limit of {MAX_DEPTH} levels") from None
     return None if root is None else build(root, 0)
 
 

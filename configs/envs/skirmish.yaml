@@ -1,0 +1,6 @@
+env: skirmish
+t_max: 1_000_000
+recipes:
+  fast:
+    batch_size_run: 32
+    replay_ratio: 8
