@@ -21,13 +21,8 @@ MAX_ENERGY = 200
 Record = Any  # one element of a structured array; kernels read its fields as attributes
 
 # Without numba's runtime (_nrt) a kernel cannot allocate, and pays for no reference counts on its arrays.
-kernel = numba.njit(
-    cache=True,
-    error_model="numpy",
-    fastmath={"contract", "nsz", "nnan", "ninf", "arcp"},
-    forceinline=True,
-    _nrt=False,
-)
+_FLAGS: dict[str, Any] = {"error_model": "numpy", "forceinline": True, "_nrt": False}
+kernel = numba.njit(cache=True, fastmath={"contract", "nsz", "nnan", "ninf", "arcp"}, **_FLAGS)
 
 
 def _record(**fields: Any) -> np.dtype:
