@@ -8,8 +8,8 @@ from typing import Any
 
 from hibcg.configs import ConfigError
 from hibcg.configs.schema import REGISTRIES, Config
-from hibcg.envs.text import Plain, YamlError, parse, read_mapping
 from hibcg.configs.validation import chosen, section_of, suggest, validate
+from hibcg.envs.text import Plain, YamlError, parse, read_mapping
 
 PRESETS = Path(__file__).parent
 Settings = dict[str, Any]

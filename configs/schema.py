@@ -2,6 +2,7 @@
 
 import pkgutil
 import secrets
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
@@ -71,8 +72,8 @@ class Config(PriorOptions, AgentOptions, LearnerOptions, ReplayOptions, RunOptio
 
     @property
     def scenario(self) -> str:
-        """The map, or the key of an environment that has none."""
-        return self.env_args.get("map_name") or self.env_args["key"]
+        """The map or its file's name, or the key of an environment that has none."""
+        return Path(self.env_args["map_name"]).stem if "map_name" in self.env_args else self.env_args["key"]
 
     def component(self, kind: str) -> Any:
         """The class that the key `kind` names."""

@@ -38,7 +38,7 @@ def battle(tmp_path_factory):
 
 
 @pytest.mark.parametrize("recipe", ["fast", "paper"])
-@pytest.mark.parametrize("env", ["planted", "magent"])
+@pytest.mark.parametrize("env", ["planted", "magent", "skirmish"])
 @pytest.mark.parametrize("preset", preset_names("algs"))
 def test_every_preset_trains(preset, env, recipe):
     run = tiny(preset, env, recipe=recipe, **SMALL_BATTLE if env == "magent" else {})
@@ -172,6 +172,14 @@ def test_a_moved_run_evaluates(battle, capsys):
     assert summary["return_mean"] == pytest.approx(
         np.mean([episode["return"] for episode in summary["episodes"]])
     )
+
+
+def test_a_run_on_a_hand_saved_map_needs_the_file_no_more():
+    text = "episode_limit: 1e1\r\nallies: [{at: [9, 16], units: [[marine, 2]]}]\r\n"
+    Path("duel.yaml").write_text(text + "enemies: [{at: [15, 16], units: [[zergling, 1]]}]", "utf-8-sig")
+    run = tiny(env="skirmish", env_args={"map_name": Path("duel.yaml").resolve()})
+    Path("duel.yaml").unlink()
+    assert run.parent.name == "duel" and evaluate(run)["ep_length_mean"] <= 10
 
 
 def test_inspect_draws_the_adjacency_ordered_by_group(battle):

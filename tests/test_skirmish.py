@@ -277,7 +277,7 @@ def test_files_are_embedded_in_the_options(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "key: value"),
+        ("a:1", "key: value"),
         ("a: [", "line 1"),
         (DUEL.replace("episode_limit", "limit"), "limit: unknown key"),
         (DUEL.replace("marine, 2", "marin, 2"), "no unit is called marin"),
@@ -291,7 +291,7 @@ def test_files_are_embedded_in_the_options(tmp_path):
 )
 def test_a_bad_map_is_explained(tmp_path, text, message):
     (path := tmp_path / "bad.yaml").write_text(text)
-    with pytest.raises(ValidationError, match=f"bad.yaml: .*{message}"):
+    with pytest.raises(ValidationError, match=f"bad.yaml.*{message}"):
         Skirmish.Options(map_name=str(path))
 
 

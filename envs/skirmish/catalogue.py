@@ -5,13 +5,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-import yaml
 from pydantic import BaseModel, ValidationError
 
 from hibcg.envs.skirmish.schema import MAX_UNITS, Map, UnitTable, UnitType
+from hibcg.envs.text import interpret, read_mapping
 
 FOLDER = Path(__file__).parent
-MAX_FILE_BYTES = 1_000_000
 UNIT_TABLES = ("smac", "smaclite")
 RANDOM_MAP = re.compile(r"(protoss|terran|zerg)_([0-9]{1,9})_vs_([0-9]{1,9})")
 
@@ -19,7 +18,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 def read_yaml(path: Path) -> Any:
-    return yaml.safe_load(path.read_text(encoding="utf-8"))
+    return interpret(read_mapping(path))
 
 
 def is_file_name(name: str) -> bool:
@@ -31,14 +30,7 @@ def load(name: str, model: type[Model]) -> Model:
     path = Path(name).expanduser()
     if not path.is_file():
         raise ValueError(f"{name}: no such file; a relative path starts at {Path.cwd()}")
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise ValueError(f"{name}: too large; keep it under {MAX_FILE_BYTES:,} bytes")
-    try:
-        content = read_yaml(path)
-    except (OSError, UnicodeError, RecursionError, yaml.YAMLError) as error:
-        raise ValueError(f"{name}: not readable as UTF-8 YAML: {' '.join(str(error).split())}") from None
-    if not isinstance(content, dict):
-        raise ValueError(f"{name}: write it as `key: value` lines")
+    content = read_yaml(path)
     try:
         return model.model_validate(content)
     except ValidationError as error:

@@ -56,7 +56,7 @@ class _Gru(torch.autograd.Function):
         sizes, width = ctx.sizes, w.shape[1]
         earlier = zip((first, *states.split(sizes)), sizes, strict=False)
         befores = torch.cat([step[:size] for step, size in earlier])
-        # Gradients for the candidate, both gates and the recalled product. Each weight needs three of the four.
+        # Gradients for the candidate, both gates and the recalled product: each weight needs three.
         slopes, carry = inputs.new_empty(len(inputs), 4 * width), torch.zeros_like(first)
         by_input, by_hidden = slopes[:, :-width], slopes[:, width:]
         arrays = _arrays(grads[0].contiguous(), gates, recalled, befores, carry, slopes)
