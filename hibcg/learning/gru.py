@@ -1,6 +1,7 @@
-"""A GRU over packed rows, in which only the hidden product is sequential.
+"""A GRU over packed rows.
 
-On the processor, torch does the products and one compiled loop does all the rest of a step.
+On the processor a step is one batched product, of the input and of the state, and one compiled loop for all
+the rest. Both work on a few small buffers that stay in the cache, which beats one large product of all inputs.
 """
 
 from functools import partial
@@ -35,46 +36,66 @@ def run_gru(gru: nn.GRU, inputs: Tensor, first: Tensor, sizes: list[int]) -> Ten
 
 
 class _Gru(torch.autograd.Function):
+    """An axis of two holds the input's side, then the state's."""
+
     @staticmethod
-    def forward(
-        ctx: Any, inputs: Tensor, first: Tensor, sizes: list[int], w_in: Tensor, w: Tensor, *biases: Tensor
-    ) -> Tensor:
-        gates = inputs @ w_in.T  # becomes the reset gate, the update gate and the candidate
-        recalled, states = inputs.new_empty(2, len(inputs), w.shape[1])
-        hidden, product, w_t = first.clone(), first.new_empty(len(first), len(w)), w.T.contiguous()
-        arrays = _arrays(*biases, product, hidden, gates, recalled, states)
-        for start, size in zip(accumulate(sizes, initial=0), sizes, strict=False):
-            torch.mm(hidden[:size], w_t, out=product[:size])
-            _forward_step(start, size, *arrays)
+    def forward(ctx: Any, inputs: Tensor, first: Tensor, sizes: list[int], *parameters: Tensor) -> Tensor:
+        weights, biases = torch.stack(parameters[:2]), torch.stack(parameters[2:])
+        transposed, (tracks, width) = weights.mT.contiguous(), first.shape
+        pairs, states = inputs.new_empty(2, *inputs.shape), torch.empty_like(inputs)
+        pairs[0], pairs[1, :tracks] = inputs, first
+        keep = any(ctx.needs_input_grad)
+        gates = inputs.new_empty(len(inputs) if keep else tracks, 4 * width)
+        scratch = _Scratch(tracks, 3 * width)
+        arrays = _arrays(biases, pairs[1], gates, states)
+        steps = zip(
+            accumulate(sizes, initial=0), pairs.split_with_sizes(sizes, 1), [*sizes[1:], 0], strict=False
+        )
+        for start, pair, survivors in steps:
+            products, products_array = scratch[pair.shape[1]]
+            torch.bmm(pair, transposed, out=products)
+            _forward_step(start, start * keep, survivors, products_array, *arrays)
         ctx.sizes = sizes
-        ctx.save_for_backward(inputs, first, w_in, w, gates, recalled, states)
+        ctx.save_for_backward(weights, pairs, gates)
         return states
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        inputs, first, w_in, w, gates, recalled, states = ctx.saved_tensors
-        sizes, width = ctx.sizes, w.shape[1]
-        earlier = zip((first, *states.split(sizes)), sizes, strict=False)
-        befores = torch.cat([step[:size] for step, size in earlier])
-        # Gradients for the candidate, both gates and the recalled product: each weight needs three.
-        slopes, carry = inputs.new_empty(len(inputs), 4 * width), torch.zeros_like(first)
-        by_input, by_hidden = slopes[:, :-width], slopes[:, width:]
-        arrays = _arrays(grads[0].contiguous(), gates, recalled, befores, carry, slopes)
-        for start, size in reversed(list(zip(accumulate(sizes, initial=0), sizes, strict=False))):
-            _backward_step(start, size, *arrays)
-            carry[:size].addmm_(by_hidden[start : start + size], w)
-
-        d_bias = slopes.sum(0)
-        d_inputs, d_w_in = by_input @ w_in.roll(width, 0), (by_input.T @ inputs).roll(-width, 0)
+        weights, pairs, gates = ctx.saved_tensors
+        sizes, tracks, width = ctx.sizes, ctx.sizes[0], pairs.shape[2]
+        d_inputs, d_weights = torch.empty_like(pairs[0]), torch.zeros_like(weights)
+        carry, d_biases = pairs.new_zeros(tracks, width), pairs.new_zeros(tracks, 4 * width)
+        wide, narrow = _Scratch(tracks, 3 * width), _Scratch(tracks, width)
+        d_inputs_array, *arrays = _arrays(d_inputs, grads[0].contiguous(), pairs[1], gates, carry, d_biases)
+        d_pair_array = narrow[0][1]
+        steps = zip(accumulate(sizes, initial=0), sizes, pairs.split_with_sizes(sizes, 1), strict=False)
+        for start, size, pair in reversed(list(steps)):
+            d_products, d_products_array = wide[size]
+            _backward_step(start, d_pair_array[1], d_products_array, *arrays)
+            d_pair, d_pair_array = narrow[size]
+            torch.bmm(d_products, weights, out=d_pair)
+            d_weights.baddbmm_(d_products.mT, pair)
+            d_inputs_array[start : start + size] = d_pair_array[0]
+        d_gates, d_candidate, d_recall = d_biases.sum(0).split([2 * width, width, width])
         return (
             d_inputs,
             None,
             None,
-            d_w_in,
-            by_hidden.T @ befores,
-            d_bias[:-width].roll(-width),
-            d_bias[width:],
+            *d_weights,
+            torch.cat([d_gates, d_candidate]),
+            torch.cat([d_gates, d_recall]),
         )
+
+
+class _Scratch(dict[int, tuple[Tensor, np.ndarray]]):
+    """One buffer, seen as [2, size, width] by torch and by NumPy for whatever size is looked up."""
+
+    def __init__(self, most: int, width: int) -> None:
+        self.buffer = torch.empty(2 * most, width)
+
+    def __missing__(self, size: int) -> tuple[Tensor, np.ndarray]:
+        view = self.buffer[: 2 * size].view(2, size, self.buffer.shape[1])
+        return self.setdefault(size, (view, view.numpy()))
 
 
 def _use_torchs_threads() -> None:
@@ -91,58 +112,72 @@ def _arrays(*tensors: Tensor) -> list[np.ndarray]:
 @kernel(parallel=True)
 def _forward_step(
     start: int,
-    size: int,
-    bias_in: np.ndarray,
-    bias: np.ndarray,
-    product: np.ndarray,
-    hidden: np.ndarray,
+    gates_start: int,
+    survivors: int,
+    products: np.ndarray,
+    biases: np.ndarray,
+    befores: np.ndarray,
     gates: np.ndarray,
-    recalled: np.ndarray,
     states: np.ndarray,
 ) -> None:
-    width = hidden.shape[1]
+    """A row of `gates` is the reset gate, the update gate, the candidate and the product that it recalls."""
+    size, width = products.shape[1], states.shape[1]
     for track in numba.prange(size):
-        gate, own, before = gates[start + track], product[track], hidden[track]
-        recall, state = recalled[start + track], states[start + track]
+        new, old, gate = products[0, track], products[1, track], gates[gates_start + track]
+        before, state = befores[start + track], states[start + track]
         for i in range(3 * width):
-            gate[i] += bias_in[i]
-            own[i] += bias[i]
+            new[i] += biases[0, i]
+            old[i] += biases[1, i]
         for i in range(2 * width):
-            gate[i] = HALF + HALF * tanh(HALF * (gate[i] + own[i]))
-        update, candidate, own = gate[width:], gate[2 * width :], own[2 * width :]
+            gate[i] = HALF + HALF * tanh(HALF * (new[i] + old[i]))
+        update, candidate, recall = gate[width:], gate[2 * width :], gate[3 * width :]
+        new, old = new[2 * width :], old[2 * width :]
         for i in range(width):
-            recall[i] = own[i]
-            candidate[i] = tanh(candidate[i] + gate[i] * own[i])
+            recall[i] = old[i]
+            candidate[i] = tanh(new[i] + gate[i] * old[i])
         for i in range(width):
-            state[i] = before[i] = candidate[i] + update[i] * (before[i] - candidate[i])
+            state[i] = candidate[i] + update[i] * (before[i] - candidate[i])
+        if track < survivors:
+            for i in range(width):
+                befores[start + size + track, i] = state[i]
 
 
 @kernel(parallel=True)
 def _backward_step(
     start: int,
-    size: int,
+    through: np.ndarray,
+    d_products: np.ndarray,
     d_states: np.ndarray,
-    gates: np.ndarray,
-    recalled: np.ndarray,
     befores: np.ndarray,
+    gates: np.ndarray,
     carries: np.ndarray,
-    slopes: np.ndarray,
+    d_biases: np.ndarray,
 ) -> None:
+    """From the later step, `through` is the gradient by way of its product and `carries` that which passed it."""
     width = carries.shape[1]
-    for track in numba.prange(size):
-        row, carry = start + track, carries[track]
-        d_state, recall, before = d_states[row], recalled[row], befores[row]
-        reset, update, candidate = gates[row], gates[row, width:], gates[row, 2 * width :]
-        d_candidate, d_reset = slopes[row], slopes[row, width:]
-        d_update, d_recall = slopes[row, 2 * width :], slopes[row, 3 * width :]
+    for track in numba.prange(d_products.shape[1]):
+        row, carry, d_bias = start + track, carries[track], d_biases[track]
+        d_state, before, reset = d_states[row], befores[row], gates[row]
+        update, candidate, recall = reset[width:], reset[2 * width :], reset[3 * width :]
+        d_new, d_old = d_products[0, track], d_products[1, track]
+        d_update, d_candidate, d_recall = d_new[width:], d_new[2 * width :], d_old[2 * width :]
+        if track < len(through):
+            for i in range(width):
+                carry[i] += through[track, i]
         for i in range(width):
-            d_new = (d_state[i] + carry[i]) * (ONE - update[i])
-            d_candidate[i] = d_new * (ONE - candidate[i] * candidate[i])
-            d_update[i] = d_new * update[i] * (before[i] - candidate[i])
+            d_blend = (d_state[i] + carry[i]) * (ONE - update[i])
+            d_candidate[i] = d_blend * (ONE - candidate[i] * candidate[i])
+            d_update[i] = d_blend * update[i] * (before[i] - candidate[i])
             carry[i] = (d_state[i] + carry[i]) * update[i]
+        d_recall_bias = d_bias[3 * width :]
         for i in range(width):
             d_recall[i] = d_candidate[i] * reset[i]
-            d_reset[i] = d_candidate[i] * reset[i] * (ONE - reset[i]) * recall[i]
+            d_new[i] = d_recall[i] * (ONE - reset[i]) * recall[i]
+            d_recall_bias[i] += d_recall[i]
+        for i in range(2 * width):
+            d_old[i] = d_new[i]
+        for i in range(3 * width):
+            d_bias[i] += d_new[i]
 
 
 @kernel()
