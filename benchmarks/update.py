@@ -47,7 +47,7 @@ class Shape(NamedTuple):
 
 # SMAC's sizes under EPyMARL's default flags.
 SHAPES = {
-    "3s5z": Shape(Spec(8, 128, 104, 14, 60), 64, 0.3, 15),
+    "3s5z": Shape(Spec(8, 128, 104, 14, 60), 64, 0.3, 30),
     "MMM2": Shape(Spec(10, 176, 142, 18, 90), 64, 0.3, 10),
     "battle_64": Shape(Spec(64, 338, 130, 21, 100), 128, 0.05, 2),
 }

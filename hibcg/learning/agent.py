@@ -45,7 +45,9 @@ class RnnAgent(nn.Module):
         for table, entry in ((self.identities, layout.agents), (self.last_actions, inputs.last_action)):
             if table is not None:
                 biases, index = (biases[:, None] + table).flatten(0, 1), index * len(table) + entry
-        encoded = biases.index_select(0, index).addmm_(inputs.obs, w_obs.T).addmm_(messages, w_messages.T)
+        encoded = biases.index_select(0, index).addmm_(inputs.obs, w_obs.T)
+        if messages.numel():
+            encoded.addmm_(messages, w_messages.T)
 
         if hidden is None:
             hidden = encoded.new_zeros(layout.shape[1] * layout.shape[2], self.gru.hidden_size)
