@@ -37,7 +37,7 @@ def test_layout_packs_as_torch_does_and_back():
 @pytest.mark.parametrize("options", [{}, {"prior": "flat"}, {"edge_units": "absolute", "group_num": 3}])
 def test_block_terms_sum_to_the_total(options):
     comm, layout, obs, talk = conversation(**options)
-    total = sum((gaussian_kl(*edges, talk.edge_prior) * layout.pairs).sum() for edges in talk.edges)
+    total = sum((gaussian_kl(e.mean, e.log_var, talk.edge_prior) * layout.pairs).sum() for e in talk.edges)
     counts = groups.block_sums(layout.pairs, talk.members)[:, None]
     block_kl = comm.graph(talk, layout)["block_kl"]
     torch.testing.assert_close((block_kl * counts).nansum(), total)
@@ -86,11 +86,11 @@ def test_muted_agents_are_independent():
 
 
 def test_the_gate_is_zero_when_off_and_passes_its_gradient_through():
-    logits = torch.tensor([0.0, 2.0, 2.0], requires_grad=True)
-    weights = gate(logits, torch.tensor([1.0, 1.0, 0.0]), threshold=0.6)
+    logits = torch.tensor([0.0, 2.0], requires_grad=True)
+    weights = gate(logits, threshold=0.6)
     weights.sum().backward()
-    assert weights.tolist() == [0, torch.tensor(2.0).sigmoid(), 0]
-    assert logits.grad.tolist() == pytest.approx([0.25, 0.105, 0], abs=1e-3)
+    assert weights.tolist() == [0, torch.tensor(2.0).sigmoid()]
+    assert logits.grad.tolist() == pytest.approx([0.25, 0.105], abs=1e-3)
 
 
 def test_the_first_graph_has_one_gaussian_draw_within_groups():

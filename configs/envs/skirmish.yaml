@@ -3,4 +3,5 @@ t_max: 1_000_000
 recipes:
   fast:
     batch_size_run: 32
+    buffer_size: 2000
     replay_ratio: 8

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from hibcg.comm import groups
 from hibcg.comm.base import Comm, Losses, Talk
-from hibcg.comm.edges import Convolution, EdgeEncoder, FirstGraph, gate
+from hibcg.comm.edges import Convolution, EdgeEncoder, Edges, FirstGraph, gate
 from hibcg.comm.layout import Layout
 from hibcg.comm.messages import MessageEncoder
 from hibcg.comm.priors import PriorOptions, block_scales, edge_scales
@@ -25,7 +25,7 @@ class GraphTalk(Talk):
     members: Tensor  # [F, N, G] one-hot; zeros for the dead
     initial: Tensor  # [F, N, N]
     adjacency: list[Tensor]  # L of [F, N, N]
-    edges: list[tuple[Tensor, Tensor]]  # L of mean and log-variance [F, N, N]
+    edges: list[Edges]  # one a layer
     edge_prior: Tensor | None  # the prior's scale in the units of `edges`; None for 1
     code: tuple[Tensor, Tensor]  # mean and log-variance [R, W]
 
@@ -93,19 +93,21 @@ class HIBCG(Comm):
         same_group = members @ members.mT
         scale = edge_scales(options, same_group)
         relative = options.edge_units == "prior"
-        to_logits = (scale if relative else 1) / options.gate_temperature
-        allowed = torch.zeros_like(layout.pairs) if mute else layout.pairs
+        # A gain of 0 leaves the gate at one half, which is off.
+        gain = layout.pairs * (0 if mute else 1 / options.gate_temperature)
+        if relative:
+            gain *= scale
 
         features = layout.to_frames(self.embed(obs).relu_())
         initial = self.first_graph(features, same_group)
         edges, adjacency = [], []
         for encode, convolve in zip(self.edge_encoders, self.convolutions, strict=True):
-            mean, log_var = encode(features, initial)
-            latent = gaussian_sample(mean, log_var) if self.training else mean
+            edge = encode(features, initial)
+            latent = gaussian_sample(edge.mean, edge.log_var) if self.training else edge.mean
             if self.training and options.gate_noise:
                 latent = latent + torch.rand_like(latent).logit(1e-6) / (scale if relative else 1)
-            edges.append((mean, log_var))
-            adjacency.append(gate(latent * to_logits, allowed, options.gate_threshold))
+            edges.append(edge)
+            adjacency.append(gate(latent * gain, options.gate_threshold))
             features = convolve(features, adjacency[-1]).relu()
         message, mean, log_var = self.message_encoder(layout.to_rows(features))
         edge_prior = None if relative else scale
@@ -161,6 +163,6 @@ class HIBCG(Comm):
 
     def _block_kl(self, talk: GraphTalk, layout: Layout) -> tuple[Tensor, Tensor]:
         """The KL summed over each block's edges [F, L, G, G], and the number of those edges [F, 1, G, G]."""
-        layers = (gaussian_kl(*edges, talk.edge_prior) * layout.pairs for edges in talk.edges)
+        layers = (gaussian_kl(edge.mean, edge.log_var, talk.edge_prior) * layout.pairs for edge in talk.edges)
         totals = torch.stack([groups.block_sums(kl, talk.members) for kl in layers], 1)
         return totals, groups.block_sums(layout.pairs, talk.members)[:, None]
