@@ -44,7 +44,7 @@ class EpisodeRunner:
             seeds = [*seeds, *((seed + 1) % SEEDS for b, seed in enumerate(batch) if b not in played)]
         return results
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def _play(
         self,
         seeds: Sequence[int],

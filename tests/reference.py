@@ -98,5 +98,6 @@ def td_and_aib(learner, frames):
     loss = torch.cat(errors).square().mean()
     for block, kls in blocks.items():
         aib = learner.controller.comm.aib
-        loss = loss + aib.weights[block] * (torch.stack(kls).mean() - aib.budget).clamp(min=0)
+        share = len(kls) / sum(len(others) for key, others in blocks.items() if key[0] == block[0])
+        loss = loss + share * aib.weights[block] * (torch.stack(kls).mean() - aib.budget).clamp(min=0)
     return loss

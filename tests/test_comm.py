@@ -48,6 +48,15 @@ def test_block_terms_sum_to_the_total(options):
     torch.testing.assert_close(parts, losses.penalties["loss_aib"], rtol=1e-5, atol=0)
 
 
+def test_equal_scales_make_the_group_prior_the_flat_one():
+    penalties = []
+    for prior in ("group", "flat"):
+        torch.manual_seed(0)
+        comm, layout, obs, talk = conversation(prior=prior, sigma_cross=0.1, aib_budget=None, aib_weight=1)
+        penalties.append(comm.losses(talk, obs, obs, layout, WARM).penalties)
+    torch.testing.assert_close(*penalties)
+
+
 def test_penalties_warm_up_linearly():
     comm, layout, obs, talk = conversation(warmup=100)
     cold, half, warm, later = (comm.losses(talk, obs, obs, layout, t).penalties for t in (0, 50, 100, 999))

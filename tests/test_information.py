@@ -58,6 +58,10 @@ def test_dual_ascent_settles_on_a_binding_budget():
     assert (mean**2 / 2).item() == pytest.approx(2, rel=0.05)
 
 
+def test_a_weight_of_zero_switches_a_penalty_off():
+    assert RateWeights(torch.zeros(()), budget=1.0, lr=0.1)(torch.tensor(9.0), torch.tensor(1)) == 0
+
+
 def test_only_the_rate_above_a_budget_is_charged():
     weights = RateWeights(torch.ones(2), budget=2.0, lr=0.1).eval()
     assert weights(torch.tensor([5.0, 1.0]), torch.tensor(1)).tolist() == [3, 0]

@@ -49,7 +49,7 @@ class HIBCG(Comm):
         group_floor: float = Field(
             0.25, ge=0, le=1, description="A group is penalised below this fraction of an equal share."
         )
-        aib_weight: float = Field(1e-6, ge=0, description="Each block's weight; with a budget, its first.")
+        aib_weight: float = Field(1e-5, ge=0, description="Each block's weight; with a budget, its first.")
         aib_budget: float | None = Field(
             1.5, gt=0, description="Nats an edge in each block and layer. Null keeps the weights fixed."
         )
@@ -120,9 +120,9 @@ class HIBCG(Comm):
         warmth = min(t_env / options.warmup, 1.0) if options.warmup else 1.0
 
         totals, counts = (part.sum(0) for part in self._block_kl(talk, layout))
-        if options.prior == "group":
-            aib = self.aib(totals, counts, warmth)
-        else:  # one weight a layer, on the mean over all edges
+        if options.prior == "group":  # every edge counts equally, so the priors differ only in their scales
+            aib = self.aib(totals, counts, warmth) * counts / counts.sum().clamp(min=1)
+        else:  # one weight a layer; its penalty is shared out over the blocks for the record
             pooled = totals.sum((1, 2), keepdim=True)
             aib = self.aib(pooled, counts.sum(), warmth) * (totals / pooled.clamp(min=1e-12)).detach()
         aib_intra, aib_cross = groups.intra_and_cross(aib)

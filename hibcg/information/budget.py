@@ -11,14 +11,14 @@ class RateWeights(nn.Module):
     With a `budget`, each call in training mode takes one step of dual ascent on the log-weights, so that a
     weight rises while its rate is over the budget and falls while it is under. Only the rate above the
     budget is charged, or a channel that is not useful yet would be closed before it could become so.
-    Without a budget the weights stay fixed, and the whole rate is charged.
+    Without a budget the weights stay fixed, and the whole rate is charged. Weights of 0 stay 0.
     """
 
     weights: Tensor
 
     def __init__(self, weights: Tensor, budget: float | None, lr: float) -> None:
         super().__init__()
-        self.budget, self.lr = budget, lr
+        self.budget, self.lr = budget if weights.any() else None, lr
         self.register_buffer("weights", weights.clone())
 
     def forward(self, totals: Tensor, counts: Tensor, warmth: float = 1.0) -> Tensor:
