@@ -1,6 +1,8 @@
 """Layers presets, the user's files and overrides into one config."""
 
 import os
+import re
+import typing
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +14,7 @@ from hibcg.configs.validation import chosen, section_of, suggest, validate
 from hibcg.envs.text import Plain, YamlError, parse, read_mapping
 
 PRESETS = Path(__file__).parent
+RECIPES = typing.get_args(Config.model_fields["recipe"].annotation)
 Settings = dict[str, Any]
 
 
@@ -33,12 +36,25 @@ def load_config(
     An override's key may be dotted, as in `env_args.map_name`.
     """
     env, alg = _follow(os.fspath(env_config), "envs"), _follow(os.fspath(config), "algs")
-    above = [*alg.presets, *env.files, *alg.files, _undot(overrides or {})]
-    presets = env.presets or _follow(chosen(_merge(above), "env"), "envs").presets
-    presets = [read_mapping(PRESETS / "default.yaml"), *presets]
-    recipes = [preset.pop("recipes", {}) for preset in presets]
-    recipe = str(_merge(above).get("recipe", Config.model_fields["recipe"].default))
-    return validate(_merge([*presets, *(values.get(recipe, {}) for values in recipes), *above]))
+    typed = _undot(overrides or {})
+    above = [*alg.presets, *env.files, *alg.files, typed]
+    asked = _merge(above)
+    below = [
+        read_mapping(PRESETS / "default.yaml"),
+        *(env.presets or _follow(chosen(asked, "env"), "envs").presets),
+    ]
+    recipe = str(asked.get("recipe", Config.model_fields["recipe"].default))
+    if "recipe" in typed and any(_is_resolved(file) and file["recipe"] != recipe for file in above[:-1]):
+        raise ConfigError(f"recipe={recipe} would change nothing, as your file sets every key. Use a preset.")
+
+    # Presets' recipe values rank above all the presets; a file's own rank just above that file.
+    recipes = [_take_recipe(preset, recipe) for preset in below]
+    above = [part for layer in above for part in (layer, _take_recipe(layer, recipe))]
+    settings = _merge([{"name": Path(config).stem}, *below, *recipes, *above])
+    wanted, final = chosen(_merge([*below, *env.files]), "env"), chosen(settings, "env")
+    if wanted != final:
+        raise ConfigError(f"env={final} contradicts --env-config={env_config}. Use --env-config={final}.")
+    return validate(settings)
 
 
 def parse_overrides(words: Iterable[str]) -> Settings:
@@ -49,6 +65,7 @@ def parse_overrides(words: Iterable[str]) -> Settings:
         if not (key and equals):
             raise ConfigError(f"'{word}' is not key=value; write no spaces around the '='")
         overrides.pop(key, None)
+        text = re.sub(r"^\(([-\d., ]*,[-\d., ]*)\)$", r"[\1]", text)  # a Python tuple of numbers
         try:
             overrides[key] = parse(text, key) if text.startswith(("[", "{", '"', "'")) else Plain(text)
         except YamlError as error:
@@ -75,10 +92,21 @@ def _follow(name: str, kind: str, folder: Path = Path(), seen: tuple[Path, ...] 
         raise ConfigError(error) from None
     parent = settings.pop("extends", None)
     chain = _follow(str(parent), kind, file.parent, (*seen, file.resolve())) if parent else _Chain()
-    if kind == "algs":
-        settings.setdefault("name", file.stem)
     (chain.presets if is_preset else chain.files).append(_undot(settings))
     return chain
+
+
+def _take_recipe(layer: Settings, recipe: str) -> Settings:
+    """Remove a layer's `recipes`, and return its values for this one."""
+    recipes = section_of({"recipes": layer.pop("recipes", None)}, "recipes")
+    if unknown := recipes.keys() - set(RECIPES):
+        raise ConfigError(f"unknown recipe '{min(unknown)}'. {suggest(min(unknown), RECIPES)}")
+    return _undot(section_of(recipes, recipe))
+
+
+def _is_resolved(file: Settings) -> bool:
+    """Whether it is a printed config or a run's config.json."""
+    return file.keys() >= Config.model_fields.keys()
 
 
 def _undot(settings: Mapping[str, Any]) -> Settings:

@@ -66,6 +66,8 @@ class Config(PriorOptions, AgentOptions, LearnerOptions, ReplayOptions, RunOptio
                 f"buffer_size={self.buffer_size} must be at least batch_size ({self.batch_size}) "
                 f"and batch_size_run ({self.batch_size_run})"
             )
+        if self.burn_in and self.window is None:
+            raise ValueError(f"burn_in={self.burn_in} applies only to windows: set window, or burn_in=0")
         if not self.common_reward and not self.component("mixer").per_agent:
             raise ValueError(f"mixer={self.mixer} needs a team reward: set common_reward=true or mixer=none")
         return self

@@ -12,6 +12,17 @@ from hibcg.configs import ConfigError
 from hibcg.configs.schema import REGISTRIES, Config, component_class, shared_keys
 from hibcg.envs.text import Plain, interpret
 
+EPYMARL_KEYS = {
+    **dict.fromkeys(["checkpoint_path", "evaluate", "load_step"], "run `hibcg evaluate RUN` instead"),
+    **dict.fromkeys(["use_tensorboard", "use_wandb"], "remove it; metrics go to the run's metrics.json"),
+    **dict.fromkeys(
+        ["action_selector", "learner", "mac", "use_rnn"], "remove it; there is one GRU Q-learner"
+    ),
+    "runner": "set batch_size_run, which is 1 for the episode runner",
+    "save_model": "remove it; runs always save, every save_model_interval steps",
+    "target_update_interval_or_tau": "set target_update_interval",
+}
+
 
 def validate(settings: dict[str, Any]) -> Config:
     models = {kind: component_class(kind, chosen(settings, kind)).Options for kind in REGISTRIES}
@@ -27,7 +38,10 @@ def validate(settings: dict[str, Any]) -> Config:
         args = section_of(settings, section)
         for key in args:
             if key not in nested[kind]:
-                raise _unknown_key(f"{section}.{key}", keys, f" for {kind}={chosen(settings, kind)}")
+                owner = f" for {kind}={chosen(settings, kind)}"
+                if not model.model_fields:
+                    raise ConfigError(f"unknown key '{section}.{key}'{owner}, which has no options")
+                raise _unknown_key(f"{section}.{key}", keys, owner)
         resolved[kind] = chosen(settings, kind)
         options = _build(model, args, f"{section}.")
         resolved[section] = options.model_dump(mode="json", exclude=shared[kind])
@@ -67,6 +81,8 @@ def _nearest(name: str, choices: Iterable[str]) -> str:
 
 def _unknown_key(key: str, keys: list[str], owner: str = "") -> ConfigError:
     """Compares last parts first, so that a key in the wrong section finds its place."""
+    if key in EPYMARL_KEYS:
+        return ConfigError(f"EPyMARL's key '{key}' is not used here: {EPYMARL_KEYS[key]}")
     leaf = _nearest(key.rpartition(".")[2], (known.rpartition(".")[2] for known in keys))
     nearest = _nearest(key, (known for known in keys if known.rpartition(".")[2] == leaf))
     return ConfigError(f"unknown key '{key}'{owner}. Did you mean '{nearest}'?")

@@ -10,7 +10,11 @@ import yaml
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 16
 MAX_VALUES = 100_000
-WORDS = {"true": True, "false": False, "null": None, "none": None, "~": None, "": None}
+WORDS = {
+    **dict.fromkeys(["true", "yes", "on"], True),
+    **dict.fromkeys(["false", "no", "off"], False),
+    **dict.fromkeys(["null", "none", "~", ""]),
+}
 
 
 class YamlError(ValueError):

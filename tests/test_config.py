@@ -3,8 +3,9 @@ from pathlib import Path
 import pytest
 
 from hibcg.configs import ConfigError
-from hibcg.configs.loader import load_config, parse_overrides, preset_names
+from hibcg.configs.loader import PRESETS, load_config, parse_overrides, preset_names
 from hibcg.configs.schema import REGISTRIES, Config, component_class
+from hibcg.envs.text import write
 from hibcg.runners.cli import main
 
 
@@ -19,7 +20,7 @@ def saved(text, name="mine.yaml", encoding="utf-8"):
 
 def test_precedence_rises_from_defaults_to_overrides():
     assert load("recipe=paper", env="planted").buffer_size == Config.model_fields["buffer_size"].default
-    assert load().buffer_size == 1000
+    assert load().test_nepisode == 16
     assert (load("recipe=paper").hidden_dim, load("recipe=paper", env="planted").hidden_dim) == (128, 64)
     assert load(config="hib_flat").prior == "flat"
     env = saved("extends: magent\nprior: group\nlr: 0.1\ngamma: 0.1\nrecipe: paper", "env.yaml")
@@ -38,6 +39,38 @@ def test_a_file_that_names_an_environment_gets_its_preset():
     assert load(env=saved("env: magent\nenv_args:\n  map_name: battle_64")) == load(
         "env_args.map_name=battle_64"
     )
+
+
+def test_a_copy_of_a_preset_works_as_the_preset_and_can_name_the_run():
+    copy = saved((PRESETS / "envs/magent.yaml").read_text() + "name: copied")
+    assert load(env=copy) == load("name=copied")
+
+
+def test_a_printed_config_refuses_what_it_would_silently_override():
+    printed = saved(write(load().model_dump(mode="json")))
+    with pytest.raises(ConfigError, match="would change nothing"):
+        load("recipe=paper", config=printed)
+    with pytest.raises(ConfigError, match="contradicts"):
+        load(config=printed, env="planted")
+
+
+def test_an_embedded_map_gives_way_to_another_name():
+    saved("episode_limit: 9\nrandom_teams: {allies: 2, enemies: 2, weights: {marine: 1}}", "duel.yaml")
+    printed = saved(write(load("env_args.map_name=duel.yaml", env="skirmish").model_dump(mode="json")))
+    Path("duel.yaml").unlink()
+    assert load(config=printed, env="skirmish").options("env").spawner().n_allies == 2
+    assert load("env_args.map_name=8m", config=printed, env="skirmish").options("env").spawner().n_allies == 8
+
+
+def test_free_arguments_are_read_as_they_were_meant():
+    words = (f"env_args.kwargs.{word}" for word in ("a=(5,5)", "b=no", "c='no'", "d=nan", "e=1e-3"))
+    assert load(*words, env="gymma").env_args["kwargs"] == {
+        "a": [5, 5],
+        "b": False,
+        "c": "no",
+        "d": "nan",
+        "e": 1e-3,
+    }
 
 
 def test_options_stay_with_the_component_that_they_were_given_for():
@@ -107,6 +140,9 @@ def test_a_printed_config_loads_back_and_starts_nothing(preset, recipe, capsys):
         ("with buffer_size=4", "must be at least batch_size"),
         ("with common_reward=false", "set common_reward=true or mixer=none"),
         ("with buffer_size=1e9", "Set buffer_size="),
+        ("with env=skirmish", "contradicts --env-config=magent"),
+        ("with window=null", "burn_in=2 applies only to windows"),
+        ("with save_model=True", "runs always save"),
         ("--config=absent.yaml", "can't read absent.yaml"),
     ],
 )

@@ -29,9 +29,9 @@ def fight(allies, enemies, post=None, terrain=None, goal=None, **options):
     groups = {key: [{"at": at, "units": [(name, 1)]} for name, *at in side] for key, side in sides.items()}
     env = make(
         map_name="fight",
-        map=groups | {"episode_limit": 99, "terrain": terrain, "goal": goal},
+        maps={"fight": groups | {"episode_limit": 99, "terrain": terrain, "goal": goal}},
         units="posts",
-        unit_table={"post": POST | (post or {})},
+        unit_tables={"posts": {"post": POST | (post or {})}},
         **{"reward_scale": False} | options,
     )
     env.reset([0])

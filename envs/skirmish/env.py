@@ -22,8 +22,8 @@ class Skirmish(VectorEnv):
     """Agents fight a scripted army. An episode depends only on its seed and actions."""
 
     class Options(BaseModel, extra="forbid", allow_inf_nan=False):
-        map: Map | None = Field(None, description="The content of the `map_name` file; filled in for you.")
-        unit_table: UnitTable | None = Field(None, description="The content of the `units` file; likewise.")
+        maps: dict[str, Map] = Field({}, description="Your maps by name; a `map_name` file is copied here.")
+        unit_tables: dict[str, UnitTable] = Field({}, description="Likewise for `units`.")
         map_name: str = Field(
             "3m", description="A SMAC map, `<protoss|terran|zerg>_<n>_vs_<m>`, or the path of a YAML map."
         )
@@ -44,30 +44,26 @@ class Skirmish(VectorEnv):
         @field_validator("map_name")
         @classmethod
         def _is_a_map(cls, name: str, info: ValidationInfo) -> str:
-            if not (catalogue.is_file_name(name) or info.data.get("map") or catalogue.built_in_map(name)):
+            is_own = catalogue.is_file_name(name) or name in info.data.get("maps", ())
+            if not (is_own or catalogue.built_in_map(name)):
                 raise unknown_map(catalogue.map_names())
             return name
 
         @field_validator("units")
         @classmethod
         def _is_a_table(cls, name: str, info: ValidationInfo) -> str:
-            if not (
-                catalogue.is_file_name(name) or info.data.get("unit_table") or name in catalogue.UNIT_TABLES
-            ):
+            is_own = catalogue.is_file_name(name) or name in info.data.get("unit_tables", ())
+            if not (is_own or name in catalogue.UNIT_TABLES):
                 raise ValueError("choose smac, smaclite or the path of a .yaml file")
             return name
 
         @model_validator(mode="after")
         def _embed_files(self) -> Self:
             """Copy the user's files in, so that a run's config needs nothing else."""
-            if self.map and catalogue.built_in_map(self.map_name):
-                raise ValueError(f"map would replace {self.map_name}; remove it, or choose a new map_name")
-            if self.unit_table and self.units in catalogue.UNIT_TABLES:
-                raise ValueError(f"unit_table would replace {self.units}; remove it, or rename it in units")
-            if not self.map and catalogue.is_file_name(self.map_name):
-                self.map = catalogue.load(self.map_name, Map)
-            if not self.unit_table and catalogue.is_file_name(self.units):
-                self.unit_table = catalogue.load(self.units, UnitTable)
+            if self.map_name not in self.maps and catalogue.is_file_name(self.map_name):
+                self.maps[self.map_name] = catalogue.load(self.map_name, Map)
+            if self.units not in self.unit_tables and catalogue.is_file_name(self.units):
+                self.unit_tables[self.units] = catalogue.load(self.units, UnitTable)
             try:
                 self.spawner()
             except ValueError as error:
@@ -75,10 +71,10 @@ class Skirmish(VectorEnv):
             return self
 
         def spawner(self) -> Spawner:
-            map = self.map or catalogue.built_in_map(self.map_name)
+            map = self.maps.get(self.map_name) or catalogue.built_in_map(self.map_name)
             assert map is not None
-            if self.unit_table:
-                return Spawner(map, catalogue.built_in_units("smac") | self.unit_table.root)
+            if table := self.unit_tables.get(self.units):
+                return Spawner(map, catalogue.built_in_units("smac") | table.root)
             return Spawner(map, catalogue.built_in_units(self.units), sort_allies=self.units == "smac")
 
         @property

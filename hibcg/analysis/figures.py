@@ -17,10 +17,12 @@ MAX_LABELLED_AGENTS = 20
 WEIGHT_COLOURS, GROUP_COLOURS = colormaps["Blues"], colormaps["Dark2"]
 
 
-def inspect(source: str | os.PathLike[str], out: Path | None = None, episode: int = 0) -> Path:
+def inspect(
+    source: str | os.PathLike[str], out: str | os.PathLike[str] | None = None, episode: int = 0
+) -> Path:
     """Write a PNG of one episode of a dump, or of a run's newest dump, and return its path."""
     path = find_dump(source)
-    out = out or path.with_suffix(".png")
+    out = Path(out or path.with_suffix(".png"))
     if out.suffix.lower() != ".png":
         raise RunError(f"can't write {out}: give a name that ends in .png")
     dump = load_dump(path)

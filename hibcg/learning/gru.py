@@ -1,7 +1,7 @@
 """A GRU over packed rows.
 
 On the processor a step is one batched product, of the input and of the state, and one compiled loop for all
-the rest. Both work on a few small buffers that stay in the cache, which beats one large product of all inputs.
+the rest. Their buffers are small and stay in the cache, which beats one large product of all the inputs.
 """
 
 from functools import partial
@@ -153,7 +153,7 @@ def _backward_step(
     carries: np.ndarray,
     d_biases: np.ndarray,
 ) -> None:
-    """From the later step, `through` is the gradient by way of its product and `carries` that which passed it."""
+    """The later step's gradient comes `through` its product, and past it in `carries`."""
     width = carries.shape[1]
     for track in numba.prange(d_products.shape[1]):
         row, carry, d_bias = start + track, carries[track], d_biases[track]
