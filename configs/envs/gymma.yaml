@@ -1,2 +1,2 @@
+extends: pettingzoo
 env: gymma
-reward_scalarisation: sum

@@ -1,5 +1,4 @@
 env: skirmish
-t_max: 1_000_000
 recipes:
   fast:
     batch_size_run: 32
