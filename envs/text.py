@@ -48,7 +48,7 @@ def read_mapping(file: Path) -> dict[str, Any]:
         raise YamlError(f"can't read {file}: {error.strerror}") from None
     if len(text) > MAX_BYTES:
         raise YamlError(f"{file} is over the limit of {MAX_BYTES:,} bytes")
-    content = parse(text, str(file)) or {}
+    content = parse(text, str(file))
     if not isinstance(content, dict):
         raise YamlError(f"{file} must hold lines of `key: value`, with a space after the colon")
     return content

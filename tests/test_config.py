@@ -159,6 +159,7 @@ def test_bad_input_exits_2_with_the_cause_and_leaves_nothing(words, message, cap
         ("env_args:\n\tmap_name: battle_64", "line 2: broken YAML: a tab"),
         ("lr: 1\ngamma: 1\nlr: 2", "line 3: 'lr' is set twice"),
         ("lr:1", "a space after the colon"),
+        ("", "must hold lines"),
         ("extends: mine.yaml", "extends itself"),
         ("extends: qmx", "Did you mean 'qmix'?"),
         ("lr: &a [*a]", "over the limit of 16 levels"),

@@ -16,8 +16,10 @@ from torch.nn.utils.rnn import PackedSequence
 
 ONE, HALF, SATURATED = np.float32(1), np.float32(0.5), np.float32(9)
 # The 12th convergent of Lambert's continued fraction for tanh(x)/x, in powers of x² from the highest.
-TANH_ABOVE = tuple(np.float32([78, 75075, 18378360, 1571349780, 45831035250, 316234143225]))
-TANH_BELOW = tuple(np.float32([1, 3003, 1351350, 192972780, 9820936125, 151242416325, 316234143225]))
+TANH_ABOVE = tuple(np.array([78, 75075, 18378360, 1571349780, 45831035250, 316234143225], np.float32))
+TANH_BELOW = tuple(
+    np.array([1, 3003, 1351350, 192972780, 9820936125, 151242416325, 316234143225], np.float32)
+)
 
 kernel = partial(numba.njit, cache=True, fastmath={"contract"}, error_model="numpy")
 
@@ -100,7 +102,7 @@ class _Scratch(dict[int, tuple[Tensor, np.ndarray]]):
 
 def _use_torchs_threads() -> None:
     threads = torch.get_num_threads()
-    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
     if torch.get_num_threads() != threads:  # numba's first call resets the OpenMP pool that the two share
         torch.set_num_threads(threads)
 
