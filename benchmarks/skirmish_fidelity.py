@@ -88,7 +88,7 @@ def play_smaclite(map_name: str, policy: str, episodes: int) -> np.ndarray:
 def play(policy: str, episodes: int, **options: object) -> np.ndarray:
     """Win, return and length of each episode on Skirmish."""
     env = Skirmish(Skirmish.Options.model_validate(options), episodes)
-    width = 5 + int(env.rules["enemy_shields"] + env.rules["type_bits"])
+    width = 5 + int(env.rules["enemy_shields"][0] + env.rules["type_bits"][0])
     rng, step = np.random.default_rng(0), env.reset(range(episodes))
     returns, lengths = np.zeros((2, episodes))
     while (running := ~(step.terminated | step.truncated)).any():

@@ -2,6 +2,7 @@ import json
 import runpy
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 from pydantic import ValidationError
@@ -327,3 +328,17 @@ def test_pettingzoo(name):
         observations, *_, infos = env.step({})
         assert observations["agent_0"] in env.observation_space("agent_0") and env.state() in env.state_space
     assert infos["agent_0"]["battle_won"] is False
+
+
+def test_battles_shared_among_threads_end_as_they_do_alone():
+    def final_states(seeds):
+        env = make(len(seeds), map_name="protoss_5_vs_5", heuristic_ai=True)
+        step = env.reset(seeds)
+        while not (step.terminated | step.truncated).all():
+            step = env.step(np.ones(step.alive.shape, int))
+        return step.state
+
+    numba.set_num_threads(numba.config.NUMBA_NUM_THREADS)
+    assert np.array_equal(
+        final_states(range(17)), np.concatenate([final_states([seed]) for seed in range(17)])
+    )

@@ -5,6 +5,7 @@ The kernels share one file because numba's cache does not notice edits to a call
 
 import math
 
+import numba
 import numpy as np
 
 from hibcg.envs.skirmish.records import (
@@ -31,15 +32,51 @@ SHIELD_DELAY, SHIELD_RATE = 10, 2
 ENERGY_RATE, HEALTH_PER_ENERGY = 0.5625, 3
 HORIZON = 1.0  # seconds ahead that units avoid each other
 FAR = 1e9
+MIN_SHARE = 8  # battles that are worth a thread
 
 
-def workspace(n_units: int) -> tuple[np.ndarray, ...]:
-    """The scratch arrays that `advance` needs."""
-    return tuple(np.zeros(n_units, dtype) for dtype in (int, int, complex, float))
+def advance(battles: np.ndarray, *arrays: np.ndarray) -> None:
+    """Play one step of every battle that has not ended. They are independent, so threads share them out."""
+    shares = len(battles) // MIN_SHARE
+    if shares > 1 and (threads := numba.get_num_threads()) > 1:
+        _advance_in_parallel(min(shares, threads), battles, *arrays)
+    else:
+        _advance_share(0, 1, battles, *arrays)
+
+
+@numba.njit(cache=True, parallel=True)
+def _advance_in_parallel(
+    shares: int,
+    battles: np.ndarray,
+    armies: np.ndarray,
+    actions: np.ndarray,
+    available: np.ndarray,
+    floor: np.ndarray,
+    rules: np.ndarray,
+) -> None:
+    for share in numba.prange(shares):
+        _advance_share(np.int64(share), shares, battles, armies, actions, available, floor, rules)
+
+
+@numba.njit(cache=True)
+def _advance_share(
+    share: int,
+    shares: int,
+    battles: np.ndarray,
+    armies: np.ndarray,
+    actions: np.ndarray,
+    available: np.ndarray,
+    floor: np.ndarray,
+    rules: np.ndarray,
+) -> None:
+    n = armies.shape[1]
+    scratch = np.zeros(n, np.int64), np.zeros(n, np.int64), np.zeros(n, np.complex128), np.zeros(n)
+    own = slice(share * len(battles) // shares, (share + 1) * len(battles) // shares)
+    _advance(battles[own], armies[own], actions[own], available[own], floor, rules[0], scratch)
 
 
 @kernel
-def advance(
+def _advance(
     battles: np.ndarray,
     armies: np.ndarray,
     actions: np.ndarray,
@@ -48,7 +85,6 @@ def advance(
     rules: Record,
     scratch: tuple[np.ndarray, ...],
 ) -> None:
-    """Play one step of every battle that has not ended."""
     n_allies = rules.n_allies
     line, queue, normals, bounds = scratch
     for episode in range(len(battles)):

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, ValidationInfo, field_validator, model_va
 
 from hibcg.envs.base import EnvError, Spec, Step, VectorEnv, unknown_map
 from hibcg.envs.skirmish import catalogue
-from hibcg.envs.skirmish.engine import advance, workspace
+from hibcg.envs.skirmish.engine import advance
 from hibcg.envs.skirmish.observe import observe, sizes
 from hibcg.envs.skirmish.records import BATTLE, RULES, UNIT
 from hibcg.envs.skirmish.render import draw
@@ -97,9 +97,8 @@ class Skirmish(VectorEnv):
             "smacv2": map.random_teams is not None,
             "max_radius": max(allies["radius"].max(), enemies["radius"].max()),
         }
-        self.rules = np.array([tuple(rules[name] for name in RULES.names or ())], RULES)[0]
-        self.scratch = workspace(spawner.n_allies + spawner.n_enemies)
-        self.spec = Spec(spawner.n_allies, *sizes(self.rules, spawner.n_enemies), map.episode_limit)
+        self.rules = np.array([tuple(rules[name] for name in RULES.names or ())], RULES)
+        self.spec = Spec(spawner.n_allies, *sizes(self.rules[0], spawner.n_enemies), map.episode_limit)
 
     def reset(self, seeds: Sequence[int]) -> Step:
         episodes, spec, spawner = len(seeds), self.spec, self.spawner
@@ -124,9 +123,7 @@ class Skirmish(VectorEnv):
         if actions.shape != self.alive.shape or actions.min() < 0 or actions.max() >= self.spec.n_actions:
             raise EnvError(f"skirmish takes {self.alive.shape} actions from 0 to {self.spec.n_actions - 1}")
         self.t += 1
-        advance(
-            self.battles, self.armies, actions, self.available, self.spawner.floor, self.rules, self.scratch
-        )
+        advance(self.battles, self.armies, actions, self.available, self.spawner.floor, self.rules)
         return self._show()
 
     def render(self, episode: int = 0) -> np.ndarray:
@@ -135,7 +132,7 @@ class Skirmish(VectorEnv):
 
     def _show(self) -> Step:
         battles, shown = self.battles, (self.obs, self.state, self.available, self.alive)
-        observe(battles, self.armies, self.t, self.spawner.floor, self.rules, *shown, self.positions)
+        observe(battles, self.armies, self.t, self.spawner.floor, self.rules[0], *shown, self.positions)
         return Step(
             *shown,
             reward=battles["reward"][:, None].copy(),
