@@ -4,6 +4,7 @@ The kernels share one file because numba's cache does not notice edits to a call
 """
 
 import math
+from typing import Any
 
 import numba
 import numpy as np
@@ -54,8 +55,9 @@ def _advance_in_parallel(
     floor: np.ndarray,
     rules: np.ndarray,
 ) -> None:
-    for share in numba.prange(shares):
-        _advance_share(np.int64(share), shares, battles, armies, actions, available, floor, rules)
+    for index in numba.prange(shares):
+        share: Any = np.int64(index)  # prange counts unsigned
+        _advance_share(share, shares, battles, armies, actions, available, floor, rules)
 
 
 @numba.njit(cache=True)
