@@ -1,0 +1,38 @@
+"""The `hibcg` command. Each subcommand imports what it needs, so that `--help` is instant."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from hibcg.analysis.folders import RunError
+from hibcg.configs import ConfigError
+from hibcg.envs import EnvError
+from hibcg.runners.cli import reading, running
+
+BAD_INPUT, INTERRUPTED = 2, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    # Options may come after the `with` words, which argparse then hands back as unknown.
+    args, rest = parser.parse_known_args(argv)
+    if rest and ("words" not in args or any(word.startswith("-") for word in rest)):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    args.words = [*getattr(args, "words", []), *rest]
+    try:
+        return args.command(args)
+    except (ConfigError, EnvError, RunError) as error:
+        print(f"hibcg: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        return INTERRUPTED
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="hibcg", description="Learn and inspect coordination graphs in cooperative multi-agent RL."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    running.add_commands(commands)
+    reading.add_commands(commands)
+    return parser

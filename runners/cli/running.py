@@ -1,0 +1,58 @@
+"""The commands that start runs."""
+
+import argparse
+import sys
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hibcg.configs.schema import Config
+
+FAILED = 1
+
+
+def add_commands(commands: Any) -> None:
+    train = commands.add_parser("train", help="train a method on an environment")
+    train.add_argument("--config", required=True, help="an algorithm preset, such as hibcg, or a YAML file")
+    train.add_argument("--env-config", required=True, help="an environment preset, such as magent, or a file")
+    train.add_argument("--print-config", action="store_true", help="print the resolved config; start nothing")
+    train.add_argument("words", nargs="*", metavar="with KEY=VALUE", help="overrides, such as prior=flat")
+    train.set_defaults(command=_train)
+
+    doctor = commands.add_parser("doctor", help="check the install, the device and an environment")
+    doctor.add_argument("--env-config", default="magent", help="the environment to check (default: magent)")
+    doctor.add_argument("words", nargs="*", metavar="with KEY=VALUE", help="overrides, as for train")
+    doctor.set_defaults(command=_doctor, config="hibcg")
+
+
+def _train(args: argparse.Namespace) -> int:
+    config = _load(args)
+    if args.print_config:
+        from hibcg.envs.text import write
+
+        print(write(config.model_dump(mode="json")), end="")
+        return 0
+
+    from hibcg.runners.training import StoppedError, train_config
+
+    try:
+        train_config(config)
+    except (StoppedError, OSError) as error:
+        print(f"hibcg: {error}", file=sys.stderr)
+        return FAILED
+    return 0
+
+
+def _doctor(args: argparse.Namespace) -> int:
+    from hibcg.runners.doctor import examine
+
+    for finding in examine(_load(args)):
+        print(finding, flush=True)
+    return 0
+
+
+def _load(args: argparse.Namespace) -> "Config":
+    from hibcg.configs.loader import load_config, parse_overrides
+
+    return load_config(
+        args.config, args.env_config, parse_overrides(word for word in args.words if word != "with")
+    )
