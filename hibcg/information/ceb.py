@@ -13,7 +13,6 @@ from hibcg.information.densities import LOG_2PI, Mixture, gaussian_log_densities
 from hibcg.information.gaussian import gaussian_kl, gaussian_sample
 from hibcg.information.regularizer import Penalty, RowOptions, check_sizes, labelled_rows, pick_rows, row_mean
 
-START_RADIUS = 3.0  # the expected length of a class's first mean
 BACKWARD_LOG_VAR_RANGE = (-8.0, 8.0)
 FREQUENCY_RATE = 0.01
 CLASSIFIER_WIDTH = 64
@@ -37,6 +36,9 @@ class CEB(nn.Module):
         bidirectional: bool = Field(
             False, description="Also draw z from the label, and tell its row from the others by CatGen."
         )
+        radius: float = Field(
+            0.3, gt=0, le=1e4, description="How far from 0 the backward encoder's means start."
+        )
         components: int = Field(
             32, ge=1, le=4096, description="Gaussians in the marginal that measures the rate."
         )
@@ -48,7 +50,7 @@ class CEB(nn.Module):
         self.dim, self.classes, self.options = dim, classes, self.Options(**options)
         check_sizes(1, dim=dim)
         check_sizes(2, classes=classes)
-        self.backward_mean = nn.Parameter(torch.randn(classes, dim) * START_RADIUS / math.sqrt(dim))
+        self.backward_mean = nn.Parameter(torch.randn(classes, dim) * self.options.radius / math.sqrt(dim))
         self.backward_log_var = nn.Parameter(torch.zeros(classes, dim))
         self.classifier = (
             nn.Sequential(nn.Linear(dim, CLASSIFIER_WIDTH), nn.ELU(), nn.Linear(CLASSIFIER_WIDTH, classes))
