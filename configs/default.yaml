@@ -2,6 +2,8 @@
 # an environment's preset adds its own.
 recipes:
   paper:
+    prior: group
+    group_source: network
     edge_units: absolute
     sigma_flat: 0.01
     optimizer: rmsprop
@@ -23,4 +25,5 @@ recipes:
       aib_budget: null
       xib_weight: 0.3
       xib_budget: null
+      price_delay: 0
       warmup: 150_000

@@ -4,7 +4,7 @@ import difflib
 import os
 import typing
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
@@ -102,7 +102,7 @@ def _build(model: type[Model], settings: dict[str, Any], prefix: str = "") -> Mo
         raise ConfigError("\n".join(_explain(error, model, prefix) for error in failure.errors())) from None
 
 
-def _typed(written: Any, annotation: Any, key: str) -> Any:
+def _typed(written: Any, annotation: Any, key: str, otherwise: str = "") -> Any:
     """Text stays as written where text is wanted; numbers must be finite, and are never booleans."""
     types = typing.get_args(annotation) or (annotation,)
     written = os.fspath(written) if isinstance(written, os.PathLike) else written
@@ -112,10 +112,13 @@ def _typed(written: Any, annotation: Any, key: str) -> Any:
     )
     if wants_text and isinstance(written, str) and not (value is None and type(None) in types):
         return str(written)
+    words = [word for kind in types if typing.get_origin(kind) is Literal for word in typing.get_args(kind)]
+    if words:  # a number or a word, as group_num is
+        return value if value in words else _typed(written, float, key, f" or {' or '.join(words)}")
     if int in types or float in types:
         value = interpret(Plain(written))
         if isinstance(value, bool | str):
-            raise ConfigError(f"{key}={written}: should be a finite number")
+            raise ConfigError(f"{key}={written}: should be a finite number{otherwise}")
     return value
 
 

@@ -52,7 +52,8 @@ class Step:
     stats: dict[str, np.ndarray] = field(default_factory=dict)  # each [B], read when an episode ends
     dropped: np.ndarray | None = None  # [B] bool: truncated by a failing simulator, and so discarded
     positions: np.ndarray | None = None  # [B, N, 2]; for graph dumps only
-    roles: np.ndarray | None = None  # [B, N] int; for graph dumps only
+    roles: np.ndarray | None = None  # [B, N] int from 0; the learner sees them only with group_source=roles
+    truth: np.ndarray | None = None  # [B, N, N] bool: the right graph, row from column; for metrics and dumps
 
 
 class VectorEnv(ABC):

@@ -1,7 +1,7 @@
 """What a communication module offers the learner."""
 
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from pydantic import BaseModel
 from torch import Tensor, nn
@@ -9,12 +9,36 @@ from torch import Tensor, nn
 from hibcg.comm.layout import Layout
 
 
+class Sizes(NamedTuple):
+    input_dim: int  # of an observation, or of the agent's memory for a module that talks `on_memory`
+    n_agents: int
+    state_dim: int = 0
+
+
 @dataclass
 class Talk:
     """The outcome of one forward pass. A method subclasses it with whatever its losses need."""
 
-    features: Tensor  # [R, W], joined to each agent's input
+    features: Tensor  # [R, W]
     state: Any  # carried into the steps that follow
+
+
+@dataclass
+class Update:
+    """What penalties can see of an update."""
+
+    layout: Layout
+    t_env: int
+    obs: Tensor  # [R, D]
+    q: Tensor  # [R, A]
+    state: Tensor  # [T, B, S]
+    best_action: Tensor  # [R], by the target network
+    returns: Tensor  # [T, B, 1 or N], the TD targets
+    td_loss: Tensor
+
+    def warmth(self, warmup: int, delay: int = 0) -> float:
+        """Rises from 0 to 1 over `warmup` environment steps, after the first `delay`."""
+        return min(max(self.t_env - delay, 0) / warmup, 1.0) if warmup else float(self.t_env >= delay)
 
 
 @dataclass
@@ -30,20 +54,26 @@ class NoOptions(BaseModel, extra="forbid"):
 
 
 class Comm(nn.Module):
-    """Agents that say nothing, and the base of those that do."""
+    """Agents that say nothing, and the base of those that do.
+
+    A module talks about observations, and its features join the input of the agent's GRU. If `on_memory`,
+    it talks about the GRU's output instead, and its features join the input of the Q head.
+    """
 
     Options: ClassVar[type[BaseModel]] = NoOptions
+    on_memory: ClassVar[bool] = False
     width = 0
+    groups = 0  # the most groups that its graph can have
 
-    def __init__(self, obs_dim: int, n_agents: int, options: Any) -> None:
+    def __init__(self, sizes: Sizes, options: Any) -> None:
         super().__init__()
 
-    def forward(self, obs: Tensor, layout: Layout, state: Any = None, mute: bool = False) -> Talk:
-        """Talk about `obs` [R, D], after the steps that left `state`. `mute` cuts every edge."""
-        return Talk(obs[:, :0], None)
+    def forward(self, inputs: Tensor, layout: Layout, state: Any = None, mute: bool = False) -> Talk:
+        """Talk about `inputs` [R, D], after the steps that left `state`. `mute` cuts every edge."""
+        return Talk(inputs[:, :0], None)
 
-    def losses(self, talk: Any, obs: Tensor, q: Tensor, layout: Layout, t_env: int) -> Losses:
-        """The module's terms for one update, given the Q-values [R, A] that followed from `talk`."""
+    def losses(self, talk: Any, update: Update) -> Losses:
+        """The module's terms for the update in which it said `talk`."""
         return Losses()
 
     def graph(self, talk: Any, layout: Layout) -> dict[str, Tensor]:

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from hibcg.comm.blocks import pair_distances
 from hibcg.comm.layout import Layout
 
 EPSILON = 1e-5
@@ -20,13 +21,21 @@ class Divider(nn.Module):
         nn.init.zeros_(self.evidence.bias)
 
     def forward(self, obs: Tensor, layout: Layout, recent: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Logits [R, G], and the evidence [window, B, N, G] to carry on as `recent`."""
-        evidence = layout.unpack(self.evidence(obs))
-        if recent is None:
-            recent = evidence.new_zeros(self.window, *evidence.shape[1:])
-        history = torch.cat([recent, evidence])
-        totals = history.cumsum(0)
-        return layout.pack(totals[self.window :] - totals[: -self.window]), history[-self.window :]
+        """Logits [R, G], and the window's evidence to carry on as `recent`."""
+        return window_sums(self.evidence(obs), layout, recent, self.window)
+
+
+def window_sums(rows: Tensor, layout: Layout, recent: Tensor | None, window: int) -> tuple[Tensor, Tensor]:
+    """Each agent's sum [R, G] over its last `window` steps, and those steps [window, B, N, G]."""
+    steps = layout.unpack(rows)
+    history = torch.cat([steps.new_zeros(window, *steps.shape[1:]) if recent is None else recent, steps])
+    totals = history.cumsum(0)
+    return layout.pack(totals[window:] - totals[:-window]), history[-window:]
+
+
+def earlier(rows: Tensor, layout: Layout) -> Tensor:
+    """Each agent's row [R, G] of the step before; zeros if it had none."""
+    return layout.pack(nn.functional.pad(layout.unpack(rows), (0, 0, 0, 0, 0, 0, 1, 0))[:-1])
 
 
 def soft_shares(logits: Tensor) -> Tensor:
@@ -36,23 +45,6 @@ def soft_shares(logits: Tensor) -> Tensor:
     """
     centred = logits - logits.mean(-1, keepdim=True)
     return (centred * (centred.square().mean() + 1e-12).rsqrt()).softmax(-1)
-
-
-def block_sums(values: Tensor, members: Tensor) -> Tensor:
-    """Sum `values` [F, N, N] over each block of `members` [F, N, G], giving [F, G, G]."""
-    return members.mT @ values @ members
-
-
-def intra_and_cross(blocks: Tensor) -> Tensor:
-    """The sums [2] of the diagonal and of the other entries of `blocks` [..., G, G]."""
-    same = torch.eye(blocks.shape[-1], device=blocks.device)
-    return torch.stack([(blocks * same).sum(), (blocks * (1 - same)).sum()])
-
-
-def pair_distances(vectors: Tensor, members: Tensor, pairs: Tensor) -> tuple[Tensor, Tensor]:
-    """Summed distances between `vectors` [F, N, ...], and pair counts, each as (within, between)."""
-    distances = torch.cdist(vectors, vectors) * pairs
-    return intra_and_cross(block_sums(distances, members)), intra_and_cross(block_sums(pairs, members))
 
 
 def q_distance_ratio(q: Tensor, shares: Tensor, layout: Layout) -> Tensor:
@@ -67,11 +59,11 @@ def obs_distance_ratio(obs: Tensor, shares: Tensor, layout: Layout) -> Tensor:
 
     Scoring a group on observations that it was not chosen from gives no credit for splitting on noise.
     """
-    earlier = layout.pack(nn.functional.pad(layout.unpack(shares), (0, 0, 0, 0, 0, 0, 1, 0))[:-1])
-    sizes, sums = earlier.sum(0) + EPSILON, earlier.T @ obs
+    before = earlier(shares, layout)
+    sizes, sums = before.sum(0) + EPSILON, before.T @ obs
     centre = sums.sum(0).square().sum() / sizes.sum()
     between = (sums.square().sum(1) / sizes).sum() - centre
-    total = earlier.sum(1) @ torch.linalg.vector_norm(obs, dim=1).square() - centre
+    total = before.sum(1) @ torch.linalg.vector_norm(obs, dim=1).square() - centre
     return 1 - between / total.detach().clamp(min=EPSILON)
 
 

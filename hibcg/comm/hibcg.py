@@ -1,22 +1,28 @@
-"""HIBCG: groups, a first graph, L layers of Gaussian edges (AIB) and one Gaussian message an agent (XIB)."""
+"""HIBCG: groups, a first graph, L layers of Gaussian edges (AIB) and one Gaussian message an agent (XIB).
+
+Without AIB it is BVME, and without both it is GACG.
+"""
 
 import math
 from dataclasses import dataclass
-from typing import Literal
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 
 from hibcg.comm import groups
-from hibcg.comm.base import Comm, Losses, Talk
-from hibcg.comm.edges import Convolution, EdgeEncoder, Edges, FirstGraph, gate
+from hibcg.comm.base import Comm, Losses, Sizes, Talk, Update
+from hibcg.comm.blocks import intra_and_cross, pair_counts
+from hibcg.comm.centroids import Centroids
+from hibcg.comm.edges import Convolution, EdgeEncoder, Edges, FirstGraph, Moments, block_moments, gate
 from hibcg.comm.layout import Layout
 from hibcg.comm.messages import MessageEncoder
-from hibcg.comm.priors import PriorOptions, block_scales, edge_scales
-from hibcg.information import RateWeights, gaussian_kl, gaussian_sample
+from hibcg.comm.options import HIBCGOptions
+from hibcg.comm.priors import MatchedPrior, Prior, Units
+from hibcg.information import RateWeights, gaussian_kl
+from hibcg.information.budget import Warmth
 
 START_MARGIN = 1.25  # in prior units, edges of the widest block start this many times the gate's level
+FIRST_SCORE = 1.0  # the logit at which A⁰ starts when it is itself the graph: open
 
 
 @dataclass
@@ -25,144 +31,152 @@ class GraphTalk(Talk):
     members: Tensor  # [F, N, G] one-hot; zeros for the dead
     initial: Tensor  # [F, N, N]
     adjacency: list[Tensor]  # L of [F, N, N]
-    edges: list[Edges]  # one a layer
-    edge_prior: Tensor | None  # the prior's scale in the units of `edges`; None for 1
-    code: tuple[Tensor, Tensor]  # mean and log-variance [R, W]
+    edges: list[Edges]  # one a layer; none without AIB
+    code: tuple[Tensor, Tensor] | None  # mean and log-variance [R, W]; None without XIB
 
 
 class HIBCG(Comm):
-    class Options(PriorOptions):
-        layers: int = Field(2, ge=1, le=8, description="Graph layers.")
-        message_dim: int = Field(16, ge=1, le=4096, description="Width of node features and messages.")
-        message_ratio: float | None = Field(
-            None, gt=0, le=16, description="If set, that width as a share of the observation's instead."
-        )
-        edge_rank: int = Field(8, ge=1, le=256, description="Width of the projections that score pairs.")
-        gate_temperature: float = Field(0.5, ge=1e-3, description="Temperature of the edges' sigmoid.")
-        gate_threshold: float = Field(0.6, gt=0.5, lt=1, description="An edge is on above this gate value.")
-        gate_noise: bool = Field(False, description="Add Gumbel noise to the gate in training.")
-        group_window: int = Field(10, ge=1, le=1000, description="Observations that the divider sees.")
-        group_loss: Literal["obs", "q"] = Field(
-            "obs", description="Groups should be close in their next observations, or in their Q-vectors."
-        )
-        group_weight: float = Field(0.1, ge=0, description="Weight of the group loss.")
-        group_floor: float = Field(
-            0.25, ge=0, le=1, description="A group is penalised below this fraction of an equal share."
-        )
-        aib_weight: float = Field(1e-5, ge=0, description="Each block's weight; with a budget, its first.")
-        aib_budget: float | None = Field(
-            1.5, gt=0, description="Nats an edge in each block and layer. Null keeps the weights fixed."
-        )
-        xib_weight: float = Field(1e-4, ge=0, description="Weight on messages; with a budget, the first.")
-        xib_budget: float | None = Field(
-            1.0, gt=0, description="Nats a dimension in each agent's message. Null keeps the weight fixed."
-        )
-        dual_lr: float = Field(0.01, gt=0, le=1, description="Step of dual ascent on the log-weights.")
-        warmup: int = Field(10_000, ge=0, description="Environment steps over which AIB and XIB ramp up.")
+    Options = HIBCGOptions
 
-    def __init__(self, obs_dim: int, n_agents: int, options: Options) -> None:
-        super().__init__(obs_dim, n_agents, options)
-        self.options = options
-        ratio, rank, layers = options.message_ratio, options.edge_rank, range(options.layers)
+    def __init__(self, sizes: Sizes, options: HIBCGOptions) -> None:
+        super().__init__(sizes, options)
+        self.options, obs_dim = options, sizes.input_dim
+        ratio, rank, layers = options.message_ratio, options.edge_rank, options.layers
         self.width = width = max(int(ratio * obs_dim), 1) if ratio else options.message_dim
-        gate_level = options.gate_temperature * math.log(
-            options.gate_threshold / (1 - options.gate_threshold)
-        )
-        start = START_MARGIN * gate_level / max(block_scales(options)) if options.edge_units == "prior" else 0
+        auto = options.group_num == "auto"
+        self.groups = min(options.group_max, sizes.n_agents) if auto else int(options.group_num)
 
         self.embed = nn.Linear(obs_dim, width)
-        self.divider = groups.Divider(obs_dim, options.group_num, options.group_window)
-        self.first_graph = FirstGraph(width, rank)
-        self.edge_encoders = nn.ModuleList(EdgeEncoder(width, rank, start) for _ in layers)
-        self.convolutions = nn.ModuleList(Convolution(width) for _ in layers)
-        self.message_encoder = MessageEncoder(width)
+        self.divider: Centroids | groups.Divider | None = None
+        if options.group_source == "centroids":
+            self.divider = Centroids(obs_dim, self.groups, options.group_window, auto)
+        elif options.group_source == "network":
+            self.divider = groups.Divider(obs_dim, self.groups, options.group_window)
+        self.first_graph = FirstGraph(width, rank, None if options.aib else FIRST_SCORE)
+        if options.aib:
+            self.prior = (MatchedPrior if options.prior == "matched" else Prior)(options, layers, self.groups)
+            level = options.gate_temperature * math.log(options.gate_threshold / (1 - options.gate_threshold))
+            start = START_MARGIN * level / self.prior.widest if self.prior.relative else 0
+            self.edge_encoders = nn.ModuleList(EdgeEncoder(width, rank, start) for _ in range(layers))
+        self.convolutions = nn.ModuleList(Convolution(width) for _ in range(layers))
+        self.message_encoder = MessageEncoder(width) if options.xib else None
 
-        blocks = options.group_num if options.prior == "group" else 1  # a flat prior knows no blocks
-        aib_weights = torch.full((options.layers, blocks, blocks), options.aib_weight)
-        self.aib = RateWeights(aib_weights, options.aib_budget, options.dual_lr)
-        self.xib = RateWeights(
-            torch.full((n_agents,), options.xib_weight), options.xib_budget, options.dual_lr
-        )
+        def weights(shape: tuple[int, ...], price: float, budget: float | None) -> RateWeights:
+            separate = options.bandwidth is None
+            return RateWeights(shape, price * separate, budget if separate else None, options.dual_lr)
+
+        blocks = 1 if options.prior == "flat" else self.groups  # a flat prior knows no blocks
+        self.aib = weights((layers, blocks, blocks), options.aib_weight, options.aib_budget)
+        self.xib = weights((sizes.n_agents,), options.xib_weight, options.xib_budget)
+        self.water = RateWeights((), 0, options.bandwidth, options.dual_lr) if options.bandwidth else None
 
     def forward(
-        self, obs: Tensor, layout: Layout, state: Tensor | None = None, mute: bool = False
+        self, inputs: Tensor, layout: Layout, state: Tensor | None = None, mute: bool = False
     ) -> GraphTalk:
-        options = self.options
-        group_logits, state = self.divider(obs, layout, state)
-        members = layout.to_frames(torch.eye(options.group_num, device=obs.device)[group_logits.argmax(-1)])
-        same_group = members @ members.mT
-        scale = edge_scales(options, same_group)
-        relative = options.edge_units == "prior"
-        # A gain of 0 leaves the gate at one half, which is off.
-        gain = layout.pairs * (0 if mute else 1 / options.gate_temperature)
-        if relative:
-            gain *= scale
+        """With `group_source=roles`, `inputs` end on G further columns: a one-hot of the role."""
+        options, obs = self.options, inputs[:, : self.embed.in_features]
+        if self.divider:
+            group_logits, state = self.divider(obs, layout, state)
+        else:
+            group_logits = inputs[:, -self.groups :]
+        members = layout.to_frames(torch.eye(self.groups, device=obs.device)[group_logits.argmax(-1)])
 
         features = layout.to_frames(self.embed(obs).relu_())
-        initial = self.first_graph(features, same_group)
+        initial = self.first_graph(features, members)
+        allowed = layout.pairs * 0 if mute else layout.pairs
+        units = self.prior.units() if options.aib else None
         edges, adjacency = [], []
-        for encode, convolve in zip(self.edge_encoders, self.convolutions, strict=True):
-            edge = encode(features, initial)
-            latent = gaussian_sample(edge.mean, edge.log_var) if self.training else edge.mean
-            if self.training and options.gate_noise:
-                latent = latent + torch.rand_like(latent).logit(1e-6) / (scale if relative else 1)
-            edges.append(edge)
-            adjacency.append(gate(latent * gain, options.gate_threshold))
+        for layer, convolve in enumerate(self.convolutions):
+            if units:
+                edges.append(self.edge_encoders[layer](features, initial, layout.pairs))
+                logits = self._logits(edges[-1], members, Units(*(unit[layer] for unit in units)))
+                soft = (logits * allowed).sigmoid_()  # one half, which is off, where not allowed
+            else:
+                soft = initial * allowed
+            adjacency.append(gate(soft, options.gate_threshold))
             features = convolve(features, adjacency[-1]).relu()
-        message, mean, log_var = self.message_encoder(layout.to_rows(features))
-        edge_prior = None if relative else scale
-        return GraphTalk(
-            message, state, group_logits, members, initial, adjacency, edges, edge_prior, (mean, log_var)
-        )
 
-    def losses(self, talk: GraphTalk, obs: Tensor, q: Tensor, layout: Layout, t_env: int) -> Losses:
-        options = self.options
-        warmth = min(t_env / options.warmup, 1.0) if options.warmup else 1.0
+        features = layout.to_rows(features)
+        message, code = self.message_encoder(features) if self.message_encoder else (features, None)
+        return GraphTalk(message.tanh(), state, group_logits, members, initial, adjacency, edges, code)
 
-        totals, counts = (part.sum(0) for part in self._block_kl(talk, layout))
-        if options.prior == "group":  # every edge counts equally, so the priors differ only in their scales
-            aib = self.aib(totals, counts, warmth) * counts / counts.sum().clamp(min=1)
-        else:  # one weight a layer; its penalty is shared out over the blocks for the record
-            pooled = totals.sum((1, 2), keepdim=True)
-            aib = self.aib(pooled, counts.sum(), warmth) * (totals / pooled.clamp(min=1e-12)).detach()
-        aib_intra, aib_cross = groups.intra_and_cross(aib)
-        rate_intra, rate_cross = groups.intra_and_cross(totals) / groups.intra_and_cross(counts).clamp(min=1)
-
-        message_kl = gaussian_kl(*talk.code).sum(-1)
-        by_agent = layout.to_frames(message_kl).sum(0)
-        steps_alive = layout.alive.sum((0, 1))
-        xib = self.xib(by_agent, steps_alive * self.width, warmth) @ (steps_alive / steps_alive.sum())
-
-        shares = groups.soft_shares(talk.group_logits)
-        if options.group_loss == "q":
-            ratio = groups.q_distance_ratio(q, shares, layout)
-        else:
-            ratio = groups.obs_distance_ratio(obs, shares, layout)
-        group = options.group_weight * (ratio + groups.occupancy_shortfall(shares, options.group_floor))
-
-        return Losses(
-            penalties={"loss_aib": aib.sum(), "loss_xib": xib, "loss_group": group},
-            diagnostics={
-                "loss_aib_intra": aib_intra,
-                "loss_aib_cross": aib_cross,
-                "rate_aib_intra": rate_intra,
-                "rate_aib_cross": rate_cross,
-                "rate_xib": message_kl.mean(),
-            },
-        )
+    def losses(self, talk: GraphTalk, update: Update) -> Losses:
+        losses, nats, warmup = Losses(), [], self.options.warmup
+        warmth = Warmth(update.warmth(warmup), update.warmth(warmup, self.options.price_delay))
+        if talk.edges:
+            nats.append(self._charge_edges(talk, warmth, losses))
+        if talk.code:
+            nats.append(self._charge_messages(gaussian_kl(*talk.code).sum(-1), update.layout, warmth, losses))
+        if nats:
+            total = losses.diagnostics["rate_total"] = torch.stack(nats).sum() / len(update.obs)
+            if self.water:  # every nat has the same price, wherever it is spent (Proposition 4.5)
+                losses.penalties["loss_bandwidth"] = self.water(total, torch.ones_like(total), warmth)
+        if self.divider:
+            losses.penalties["loss_group"] = self.options.group_weight * self._group_loss(talk, update)
+        return losses
 
     def graph(self, talk: GraphTalk, layout: Layout) -> dict[str, Tensor]:
-        totals, counts = self._block_kl(talk, layout)
-        return {
+        graph = {
             "adjacency": torch.stack(talk.adjacency, 1),
             "initial": talk.initial * layout.pairs,
-            "groups": layout.to_frames(talk.group_logits.argmax(-1) + 1) - 1,
-            "block_kl": totals / counts,
-            "message_kl": layout.to_frames(gaussian_kl(*talk.code).sum(-1)),
+            "groups": torch.where(talk.members.any(-1), talk.members.argmax(-1), -1),
         }
+        if talk.edges:
+            counts = pair_counts(talk.members)[:, None]
+            kl = self.prior.kl(block_moments(talk.edges, talk.members), counts).clamp(min=0)
+            graph["block_kl"] = torch.where(counts > 0, kl / counts, torch.nan)
+            graph["block_scale"] = self.prior.scales.expand_as(kl)
+        if talk.code:
+            graph["message_kl"] = layout.to_frames(gaussian_kl(*talk.code).sum(-1))
+        return graph
 
-    def _block_kl(self, talk: GraphTalk, layout: Layout) -> tuple[Tensor, Tensor]:
-        """The KL summed over each block's edges [F, L, G, G], and the number of those edges [F, 1, G, G]."""
-        layers = (gaussian_kl(edge.mean, edge.log_var, talk.edge_prior) * layout.pairs for edge in talk.edges)
-        totals = torch.stack([groups.block_sums(kl, talk.members) for kl in layers], 1)
-        return totals, groups.block_sums(layout.pairs, talk.members)[:, None]
+    def _logits(self, edges: Edges, members: Tensor, units: Units) -> Tensor:
+        """What the gate's sigmoid is given [F, N, N]: a sample in training, else the mean."""
+        sharpness = 1 / self.options.gate_temperature
+        logits = edges.mean * (members @ (sharpness * units.mean) @ members.mT)
+        if not self.training:
+            return logits
+        logits.addcmul_(edges.deviation(members, sharpness * units.deviation), torch.randn_like(logits))
+        if self.options.gate_noise:
+            logits.add_(torch.rand_like(logits).logit(1e-6), alpha=sharpness)
+        return logits
+
+    def _charge_edges(self, talk: GraphTalk, warmth: Warmth, losses: Losses) -> Tensor:
+        """Add AIB's terms to `losses`, and return the edges' summed KL."""
+        moments = Moments(*(part.sum(0) for part in block_moments(talk.edges, talk.members)))
+        counts = pair_counts(talk.members).sum(0)
+        if self.training:
+            self.prior.fit(moments, counts)
+        totals = self.prior.kl(moments, counts)
+        if self.options.prior == "flat":  # one weight a layer; its penalty is shared out for the record
+            pooled = totals.sum((1, 2), keepdim=True)
+            aib = self.aib(pooled, counts.sum(), warmth) * (totals / pooled.clamp(min=1e-12)).detach()
+        else:  # every edge counts equally, so the priors differ only in their scales
+            aib = self.aib(totals, counts, warmth) * counts / counts.sum().clamp(min=1)
+        losses.penalties["loss_aib"] = aib.sum()
+        rates = intra_and_cross(totals) / intra_and_cross(counts).clamp(min=1)
+        for side, penalty, rate in zip(("intra", "cross"), intra_and_cross(aib), rates, strict=True):
+            losses.diagnostics |= {f"loss_aib_{side}": penalty, f"rate_aib_{side}": rate}
+        return totals.sum()
+
+    def _charge_messages(self, kl: Tensor, layout: Layout, warmth: Warmth, losses: Losses) -> Tensor:
+        """Add XIB's terms for the messages' KL [R] to `losses`, and return its sum."""
+        steps_alive = layout.alive.sum((0, 1))
+        by_agent = self.xib(layout.to_frames(kl).sum(0), steps_alive * self.width, warmth)
+        losses.penalties["loss_xib"] = by_agent @ (steps_alive / steps_alive.sum())
+        losses.diagnostics["rate_xib"] = kl.mean()
+        return kl.sum()
+
+    def _group_loss(self, talk: GraphTalk, update: Update) -> Tensor:
+        """Centroids lower it in closed form. A network is trained by its gradient."""
+        options, layout = self.options, update.layout
+        if isinstance(self.divider, Centroids):
+            if self.training:
+                self.divider.fit(update.obs, layout)
+            return groups.obs_distance_ratio(update.obs, layout.to_rows(talk.members), layout)
+        shares = groups.soft_shares(talk.group_logits)
+        if options.group_loss == "q":
+            ratio = groups.q_distance_ratio(update.q, shares, layout)
+        else:
+            ratio = groups.obs_distance_ratio(update.obs, shares, layout)
+        return ratio + groups.occupancy_shortfall(shares, options.group_floor)

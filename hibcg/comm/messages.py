@@ -15,8 +15,7 @@ class MessageEncoder(nn.Module):
         self.log_var = nn.Linear(width, width)
         nn.init.constant_(self.log_var.bias, START_LOG_VAR)
 
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The message, and its code's mean and log-variance, all [R, W]. Evaluation sends the mean."""
+    def forward(self, features: Tensor) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+        """A sample of the code, or its mean in evaluation, and its mean and log-variance; all [R, W]."""
         mean, log_var = self.mean(features), self.log_var(features).clamp(*LOG_VAR_RANGE)
-        code = gaussian_sample(mean, log_var) if self.training else mean
-        return code.tanh(), mean, log_var
+        return gaussian_sample(mean, log_var) if self.training else mean, (mean, log_var)

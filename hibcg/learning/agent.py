@@ -18,13 +18,13 @@ class AgentOptions(BaseModel, extra="forbid"):
 
 
 class RnnAgent(nn.Module):
-    """Linear, ReLU, GRU, linear. Index and last action are looked up rather than multiplied as one-hots."""
+    """Linear, ReLU, GRU. Index and last action are looked up rather than multiplied as one-hots."""
 
     Options = AgentOptions
 
     def __init__(self, spec: Spec, message_dim: int, options: AgentOptions) -> None:
         super().__init__()
-        hidden = options.hidden_dim
+        self.width = hidden = options.hidden_dim
         self.encode = nn.Linear(spec.obs_dim + message_dim, hidden)
         bound = self.encode.in_features**-0.5
 
@@ -34,10 +34,9 @@ class RnnAgent(nn.Module):
         self.identities = table(spec.n_agents) if options.obs_agent_id else None
         self.last_actions = table(spec.n_actions + 1) if options.obs_last_action else None
         self.gru = nn.GRU(hidden, hidden)
-        self.head = nn.Linear(hidden, spec.n_actions)
 
     def forward(self, inputs: Inputs, messages: Tensor, hidden: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Q-values [R, A] and the state [B * N, H] after these steps, given `messages` [R, W]."""
+        """Features [R, H] and the state [B * N, H] after these steps, given `messages` [R, W]."""
         layout, obs_dim = inputs.layout, inputs.obs.shape[1]
         w_obs, w_messages = self.encode.weight.tensor_split([obs_dim], dim=1)
         # One bias for each pair of index and last action, so that a row needs a single lookup.
@@ -52,4 +51,4 @@ class RnnAgent(nn.Module):
         if hidden is None:
             hidden = encoded.new_zeros(layout.shape[1] * layout.shape[2], self.gru.hidden_size)
         states = run_gru(self.gru, encoded.relu_(), hidden[layout.tracks], layout.sizes)
-        return self.head(states), hidden.index_copy(0, layout.tracks, states.detach()[layout.last_rows])
+        return states, hidden.index_copy(0, layout.tracks, states.detach()[layout.last_rows])

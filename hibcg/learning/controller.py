@@ -1,11 +1,14 @@
-"""Communication, then the agent: the one forward pass, used for acting and for learning."""
+"""Communication, the agent and the Q head: the one forward pass, used for acting and for learning."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from hibcg.comm import Comm, Talk
+from hibcg.comm import Comm, Losses, Talk, Update
+from hibcg.envs import Spec
+from hibcg.learning.agent import RnnAgent
 from hibcg.learning.batch import Inputs
 
 
@@ -23,15 +26,26 @@ class Output(NamedTuple):
 
 
 class Controller(nn.Module):
-    def __init__(self, comm: Comm, agent: nn.Module, mute: bool) -> None:
+    def __init__(self, comm: Comm, agent: RnnAgent, spec: Spec, mute: bool) -> None:
+        """Inputs past `spec.obs_dim`, such as roles, reach only `comm`."""
         super().__init__()
-        self.comm, self.agent, self.mute = comm, agent, mute
+        self.comm, self.agent, self.obs_dim, self.mute = comm, agent, spec.obs_dim, mute
+        self.head = nn.Linear(agent.width + comm.on_memory * comm.width, spec.n_actions)
 
     def forward(self, inputs: Inputs, memory: Memory | None = None, mute: bool = False) -> Output:
-        memory = memory or Memory()
-        talk = self.comm(inputs.obs, inputs.layout, memory.comm, mute or self.mute)
-        q, hidden = self.agent(inputs, talk.features, memory.agent)
-        return Output(q, talk, Memory(talk.state, hidden))
+        memory, mute = memory or Memory(), mute or self.mute
+        own = replace(inputs, obs=inputs.obs[:, : self.obs_dim])
+        if self.comm.on_memory:
+            features, hidden = self.agent(own, own.obs[:, :0], memory.agent)
+            talk = self.comm(features, inputs.layout, memory.comm, mute)
+            features = torch.cat([features, talk.features], 1)
+        else:
+            talk = self.comm(inputs.obs, inputs.layout, memory.comm, mute)
+            features, hidden = self.agent(own, talk.features, memory.agent)
+        return Output(self.head(features), talk, Memory(talk.state, hidden))
+
+    def losses(self, output: Output, update: Update) -> Losses:
+        return self.comm.losses(output.talk, update)
 
 
 def best_available(scores: Tensor, available: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ import torch
 from pydantic import BaseModel, Field
 from torch import Tensor, nn
 
+from hibcg.comm import Update
 from hibcg.learning.batch import Batch
 from hibcg.learning.controller import Controller, best_available
 from hibcg.learning.mixers import Mixer
@@ -89,14 +90,20 @@ class Learner(nn.Module):
         if self.mixer.per_agent:
             learned = learned & inputs.layout.alive
         taken = self._mix(self.mixer, output.q, batch.action, batch)
-        targets = self._targets(batch, output.q, learned)
+        with torch.no_grad():
+            target_q = self.target_controller(inputs).q
+            target_best = best_available(target_q, batch.available)
+            best = best_available(output.q, batch.available) if self.options.double_q else target_best
+            targets = self._targets(batch, self._mix(self.target_mixer, target_q, best, batch), learned)
 
         def mean(values: Tensor) -> Tensor:
             return (values * learned).sum() / learned.sum().clamp(min=1)
 
         errors = taken - targets
-        losses = self.controller.comm.losses(output.talk, inputs.obs, output.q, inputs.layout, t_env)
-        terms = {"loss_td": mean(errors.square())} | losses.penalties
+        td_loss = mean(errors.square())
+        update = Update(inputs.layout, t_env, inputs.obs, output.q, batch.state, target_best, targets, td_loss)
+        losses = self.controller.losses(output, update)
+        terms = {"loss_td": td_loss} | losses.penalties
         loss = torch.stack(list(terms.values())).sum()
         summary = {
             "td_error_abs": mean(errors.abs()),
@@ -105,13 +112,8 @@ class Learner(nn.Module):
         }
         return loss, {"loss": loss} | terms | losses.diagnostics | summary
 
-    @torch.no_grad()
-    def _targets(self, batch: Batch, online_q: Tensor, learned: Tensor) -> Tensor:
-        options = self.options
-        q = self.target_controller(batch.inputs).q
-        best = best_available(online_q if options.double_q else q, batch.available)
-        value = self._mix(self.target_mixer, q, best, batch)
-        reward = batch.reward
+    def _targets(self, batch: Batch, value: Tensor, learned: Tensor) -> Tensor:
+        options, reward = self.options, batch.reward
         if options.standardise_rewards:
             reward = reward * self.reward_power.clamp(min=1e-12).rsqrt()
         return lambda_returns(reward, value, learned, options.gamma, options.td_lambda)

@@ -44,10 +44,14 @@ class QMix(Mixer):
     class Options(BaseModel, extra="forbid"):
         mixing_embed_dim: int = Field(32, ge=1, le=1024, description="Width of the mixing layer.")
         hypernet_embed: int = Field(64, ge=1, le=4096, description="Width of the hypernetworks.")
+        average: bool = Field(
+            False, description="Divide agents' values by their number, which steadies learning with many."
+        )
 
     def __init__(self, spec: Spec, options: Options) -> None:
         super().__init__(spec, options)
         embed, hyper = options.mixing_embed_dim, options.hypernet_embed
+        self.scale = 1 / spec.n_agents if options.average else 1
         self.widths = [hyper, hyper, embed, embed]
         self.read_state = nn.Linear(spec.state_dim, sum(self.widths))  # four first layers in one product
         self.first_weights = nn.Linear(hyper, spec.n_agents * embed)
@@ -57,6 +61,6 @@ class QMix(Mixer):
     def forward(self, q: Tensor, state: Tensor) -> Tensor:
         first, second, value, bias = self.read_state(state).split(self.widths, -1)
         weights = self.first_weights(first.relu()).abs().view(*q.shape, -1)
-        hidden = nn.functional.elu((q[:, :, None] * weights).sum(1) + bias)
+        hidden = nn.functional.elu(((q * self.scale)[:, :, None] * weights).sum(1) + bias)
         mixed = torch.linalg.vecdot(hidden, self.second_weights(second.relu()).abs())
         return mixed[:, None] + self.value(value.relu())

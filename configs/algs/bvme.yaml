@@ -1,0 +1,3 @@
+extends: hibcg
+comm_args:
+  aib: false

@@ -1,0 +1,2 @@
+comm: commformer
+mixer: qmix

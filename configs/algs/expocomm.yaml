@@ -1,0 +1,2 @@
+comm: expocomm
+mixer: qmix

@@ -1,0 +1,3 @@
+extends: bvme
+comm_args:
+  xib: false

@@ -1,0 +1,2 @@
+comm: magi
+mixer: qmix
