@@ -51,6 +51,9 @@ class RunOptions(BaseModel, extra="forbid"):
     dump_episodes: int = Field(4, ge=1, description="Most test episodes in a graph dump.")
     log_interval: int = Field(5000, ge=1, description="Steps between records of the training metrics.")
     save_model_interval: int = Field(50_000, ge=1, description="Steps between checkpoints.")
+    checkpoint_replay: bool = Field(
+        True, description="Checkpoints hold the replay. false: they are small, and resuming is inexact."
+    )
     local_results_path: str = Field("results", min_length=1, description="The folder that runs go under.")
     use_cuda: bool | None = Field(None, description="Null uses a GPU if there is one.")
     threads: int | None = Field(None, ge=1, le=1024, description="Null uses the available cores, up to 8.")

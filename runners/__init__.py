@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hibcg.runners.evaluation import evaluate
-    from hibcg.runners.training import train
+    from hibcg.runners.training import resume, train
 
-__all__ = ["evaluate", "train"]
+__all__ = ["evaluate", "resume", "train"]
 
 # Read when torch loads. With OpenMP's default, idle threads spin so long that one other busy process on the
 # same cores slows an update about fifty times.
@@ -19,5 +19,5 @@ def __getattr__(name: str) -> Any:
     """Import on first use, so that `hibcg --help` does not wait for torch."""
     if name not in __all__:
         raise AttributeError(name)
-    module = {"evaluate": "evaluation", "train": "training"}[name]
+    module = {"evaluate": "evaluation", "resume": "training", "train": "training"}[name]
     return getattr(importlib.import_module(f"{__name__}.{module}"), name)

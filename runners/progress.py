@@ -19,8 +19,8 @@ QUIET_SECONDS = 30  # piped output has a line at least this often
 
 
 class Display:
-    def __init__(self, t_max: int) -> None:
-        self.t_max, self.t_env, self.latest = t_max, 0, ""
+    def __init__(self, t_max: int, first: int = 0) -> None:
+        self.t_max, self.first, self.t_env, self.latest = t_max, first, first, ""
         self.started = self.printed = time.perf_counter()
         self.live = sys.stdout.isatty()
         self.bar = Progress(
@@ -30,7 +30,7 @@ class Display:
             refresh_per_second=2,
             disable=not self.live,
         )
-        self.task = self.bar.add_task("", total=t_max)
+        self.task = self.bar.add_task("", total=t_max, completed=first)
 
     def __enter__(self) -> Self:
         if self.live:
@@ -59,8 +59,8 @@ class Display:
 
     def _pace(self) -> str:
         done = f"{self.t_env:,}/{self.t_max:,}"
-        if not self.t_env:
+        if self.t_env == self.first:
             return done
-        speed = self.t_env / (time.perf_counter() - self.started)
+        speed = (self.t_env - self.first) / (time.perf_counter() - self.started)
         left = timedelta(seconds=round(max(self.t_max - self.t_env, 0) / speed))
         return f"{done}  {speed:,.0f} steps/s  {left} left"

@@ -6,13 +6,16 @@ import re
 import sys
 import traceback
 import warnings
-from collections.abc import Mapping
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from types import TracebackType
-from typing import Any, Self
+from typing import Any
 
-from hibcg.analysis.folders import RunError, atomic_write
+import filelock
+
+from hibcg.analysis.folders import RunError, atomic_write, numbered_files, remove_partial_files
 from hibcg.configs import ConfigError
 from hibcg.configs.schema import Config
 from hibcg.configs.validation import validate
@@ -21,65 +24,166 @@ with warnings.catch_warnings():
     warnings.filterwarnings("ignore", "pkg_resources is deprecated")
     from sacred.observers import FileStorageObserver
 
+Curves = dict[str, dict[str, list[Any]]]  # each metric's `steps`, `values` and `timestamps`
+
+
+class BusyError(RunError):
+    """Another process is running the run."""
+
 
 class _AtomicObserver(FileStorageObserver):
-    """Sacred's file observer, except that a crash never leaves a file half written."""
+    """Sacred's file observer, except that a crash never leaves a file half written, and a run can go on."""
+
+    dir: str | None
+
+    def _make_run_dir(self, _id: object) -> None:
+        if self.dir is None:
+            super()._make_run_dir(_id)
 
     def save_json(self, obj: Any, filename: str) -> None:
-        with atomic_write(Path(self.dir, filename)) as file:
+        with atomic_write(Path(str(self.dir), filename)) as file:
             file.write(
                 json.dumps(obj, indent=None if filename == "metrics.json" else 2, sort_keys=True).encode()
             )
 
 
-class Record:
-    """Creates `<local_results_path>/sacred/<name>/<map>/<id>/`. As a context, records how the run ended."""
+def parent_folder(config: Config) -> Path:
+    """`<local_results_path>/sacred/<name>/<map>/`, in which runs are numbered."""
+    names = map(_folder_name, (config.name, config.scenario))
+    return Path(config.local_results_path, "sacred", *names).expanduser()
 
-    def __init__(self, config: Config, device: str, versions: Mapping[str, str]) -> None:
-        names = map(_folder_name, (config.name, config.scenario))
-        base = Path(config.local_results_path, "sacred", *names).expanduser()
-        self.observer = _AtomicObserver(base)
-        self.result: float | None = None
-        dependencies = [f"{name}=={version}" for name, version in versions.items()]
+
+def create(config: Config) -> Path:
+    """A new run folder, queued: `resume` can start it."""
+    observer = _AtomicObserver(parent_folder(config))
+    try:
+        observer.queued_event(
+            ex_info={"name": config.name, "base_dir": "", "sources": [], "dependencies": []},
+            command="train",
+            host_info={},
+            queue_time=_now(),
+            config=config.model_dump(mode="json"),
+            meta_info={"command": "train", "argv": sys.argv[1:]},
+            _id=None,
+        )
+    except OSError as error:
+        raise ConfigError(
+            f"can't write to {observer.basedir}: {error.strerror}. Set local_results_path."
+        ) from None
+    return Path(str(observer.dir))
+
+
+@contextmanager
+def hold(run: Path, patience: float = 0) -> Iterator["Record"]:
+    """A run's record, for one process at a time. The system lets go of it however that process ends."""
+    lock = filelock.FileLock(run / ".lock")
+    try:
+        lock.acquire(timeout=patience)
+    except filelock.Timeout:
+        raise BusyError(f"{run} is already running in another process. Stop that one first.") from None
+    try:
+        yield Record(run)
+    finally:
+        lock.release()
+
+
+class Record:
+    """Get one from `hold`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.observer = _AtomicObserver(folder.parent)
+        self.observer.dir = str(folder)
+        self.entry = _read_json(folder / "run.json")
+        self.curves: Curves = {}
+
+    @property
+    def has_curves(self) -> bool:
+        return (self.folder / "metrics.json").exists()
+
+    @property
+    def lengths(self) -> dict[str, int]:
+        return {name: len(curve["steps"]) for name, curve in self.curves.items()}
+
+    def latest(self, name: str) -> Any:
+        return self.curves[name]["values"][-1] if name in self.curves else None
+
+    def queue(self, config: Config) -> None:
+        """Leave the run for `resume` to continue with this config."""
+        self.observer.save_json(self.entry | {"status": "QUEUED"}, "run.json")
+        self.observer.save_json(config.model_dump(mode="json"), "config.json")
+
+    def recall(self, t_env: int, lengths: Mapping[str, int] | None) -> None:
+        """Take up the curves as they were at a checkpoint. One of format 1 does not know their lengths."""
+        stored = _read_json(self.folder / "metrics.json") if self.has_curves else {}
+        for name, curve in stored.items():
+            if kept := bisect_right(curve["steps"], t_env) if lengths is None else lengths.get(name):
+                self.curves[name] = {column: items[:kept] for column, items in curve.items()}
+
+    @contextmanager
+    def running(
+        self, config: Config, device: str, versions: Mapping[str, str], resumed: Mapping[str, Any]
+    ) -> Iterator[None]:
+        """Records the start, or the resumption at `resumed["step"]`, and how the run ended."""
+        self.observer.started_event(**self._start(config, device, versions, resumed))
         try:
-            self.observer.started_event(
-                ex_info={"name": config.name, "base_dir": "", "sources": [], "dependencies": dependencies},
-                command="train",
-                host_info={
-                    "hostname": platform.node(),
-                    "os": [platform.system(), platform.platform()],
-                    "python_version": platform.python_version(),
-                    "device": device,
-                },
-                start_time=_now(),
-                config=config.model_dump(mode="json"),
-                meta_info={"command": "train", "argv": sys.argv[1:]},
-                _id=None,
-            )
-        except OSError as error:
-            raise ConfigError(f"can't write to {base}: {error.strerror}. Set local_results_path.") from None
-        self.folder = Path(self.observer.dir)
+            self._forget_after(resumed["step"])
+            yield
+        except KeyboardInterrupt:
+            self.observer.interrupted_event(_now(), "INTERRUPTED")
+            raise
+        except BaseException as error:
+            with suppress(OSError):  # a full disk may be the very cause
+                self.observer.failed_event(_now(), traceback.format_exception(error))
+            raise
+        self.observer.completed_event(_now(), self.latest("test_return_mean"))
 
     def log(self, t_env: int, metrics: Mapping[str, float]) -> None:
         now = _now()
-        self.result = metrics.get("test_return_mean", self.result)
-        entries = {
-            name: {"steps": [t_env], "values": [value], "timestamps": [now]}
-            for name, value in metrics.items()
+        for name, value in metrics.items():
+            curve = self.curves.setdefault(name, {})
+            for column, item in {"steps": t_env, "values": value, "timestamps": now.isoformat()}.items():
+                curve.setdefault(column, []).append(item)
+        self.observer.save_json(self.curves, "metrics.json")
+        self.observer.heartbeat_event({}, "", now, self.latest("test_return_mean"))
+
+    def _start(
+        self, config: Config, device: str, versions: Mapping[str, str], resumed: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        """The arguments of sacred's `started_event`. They stay those of the first start."""
+        entry, now = self.entry, _now().isoformat()
+        dependencies = [f"{name}=={version}" for name, version in versions.items()]
+        host = {
+            "hostname": platform.node(),
+            "os": [platform.system(), platform.platform()],
+            "cpu": platform.machine(),
+            "python_version": platform.python_version(),
+            "device": device,
         }
-        self.observer.log_metrics(entries, info={})
-        self.observer.heartbeat_event(info={}, captured_out="", beat_time=now, result=self.result)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
-        if error is None:
-            self.observer.completed_event(_now(), self.result)
-        elif isinstance(error, KeyboardInterrupt):
-            self.observer.interrupted_event(_now(), "INTERRUPTED")
+        if "start_time" in entry:
+            resumption = {**resumed, "time": now, "host": host, "dependencies": dependencies}
+            entry["meta"].setdefault("resumes", []).append(resumption)
         else:
-            self.observer.failed_event(_now(), traceback.format_exception(error))
+            entry |= {"start_time": now, "host": host}
+            entry["experiment"]["dependencies"] = dependencies
+        return {
+            "ex_info": entry["experiment"] | {"sources": [], "repositories": []},
+            "command": "train",
+            "host_info": entry["host"],
+            "start_time": datetime.fromisoformat(entry["start_time"]),
+            "config": config.model_dump(mode="json"),
+            "meta_info": entry["meta"],
+            "_id": None,
+        }
+
+    def _forget_after(self, t_env: int) -> None:
+        """Drop what a killed process recorded beyond its last checkpoint: those steps will be run again."""
+        remove_partial_files(self.folder)
+        for dump in numbered_files(self.folder / "graphs", ".npz"):
+            if int(dump.stem) > t_env:
+                dump.unlink()
+        if self.has_curves:
+            self.observer.save_json(self.curves, "metrics.json")
 
 
 def read_config(run: Path) -> Config:
@@ -92,6 +196,18 @@ def read_config(run: Path) -> Config:
         ) from None
     except (ValueError, ConfigError) as error:
         raise RunError(f"{path} can't be used: {error}") from None
+
+
+def read_status(run: Path) -> str:
+    """Sacred's word for it. A run that was killed is still RUNNING."""
+    return _read_json(run / "run.json").get("status", "")
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        raise RunError(f"{path} is missing or damaged. Restore it from a copy, or train a new run.") from None
 
 
 def _folder_name(text: str) -> str:

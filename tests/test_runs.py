@@ -133,7 +133,7 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(monk
     assert read(run, "run")["status"] == "FAILED"
     assert all(tensor.isfinite().all() for tensor in weights.values())
     assert evaluate(run)["t_env"] == int(checkpoint.stem) > 0
-    assert len(list(checkpoint.parent.iterdir())) == 2
+    assert len(list(checkpoint.parent.glob("*.pt"))) == 2
 
 
 def test_ctrl_c_saves_a_checkpoint():
@@ -213,6 +213,8 @@ class Runs:
 def test_bad_files_exit_2_and_never_run_code(battle, words, message, capsys):
     for copy in ("run", "pickled"):
         shutil.copytree(battle, copy)
+    shutil.rmtree("pickled/checkpoints")
+    Path("pickled/checkpoints").mkdir()
     torch.save({"format_version": Runs()}, "pickled/checkpoints/999999.pt")
     np.savez("pickled/graphs/999999.npz", format_version=np.array(Runs()))
     np.savez("later.npz", format_version=2)

@@ -17,6 +17,12 @@ def numbered_files(folder: Path, suffix: str) -> list[Path]:
     return sorted(paths, key=lambda path: int(path.stem))
 
 
+def remove_partial_files(run: Path) -> None:
+    """Clear away what `atomic_write` was writing when its process was killed."""
+    for path in run.rglob(".*.partial"):
+        path.unlink()
+
+
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the name `path` only once it is whole and on disk."""

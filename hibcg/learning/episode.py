@@ -1,7 +1,7 @@
 """Episodes as replay stores them: living agents only, and of their observations only the non-zeros."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
 from typing import NamedTuple
 
 import numba
@@ -33,12 +33,37 @@ class Episode:
     def __len__(self) -> int:
         return len(self.reward)
 
+    @property
+    def nbytes(self) -> int:
+        return sum(getattr(self, name).nbytes for name in ARRAYS)
+
     @staticmethod
     def most_bytes(spec: Spec) -> int:
         """The size of a full-length episode in which nobody dies and observations are at their fullest."""
         values = (spec.obs_nonzero or spec.obs_dim) * np.dtype(spec.obs_dtype).itemsize
         agent = values + -(-spec.obs_dim // 8) + -(-spec.n_actions // 8) + 1 + 4 + 4
         return (spec.episode_limit + 2) * (spec.n_agents * agent + 4 * spec.state_dim + 16) + OBJECT_BYTES
+
+
+ARRAYS = [field.name for field in fields(Episode) if field.type is np.ndarray]
+
+
+def pack(episodes: Sequence[Episode]) -> dict[str, np.ndarray]:
+    """A few plain arrays that hold any number of episodes."""
+    packed = {"terminated": np.array([episode.terminated for episode in episodes])}
+    for name in ARRAYS:
+        arrays = [getattr(episode, name) for episode in episodes]
+        packed[name] = np.concatenate(arrays)
+        packed[f"{name}_starts"] = _starts(np.array([len(array) for array in arrays]))
+    return packed
+
+
+def unpack(packed: Mapping[str, np.ndarray]) -> list[Episode]:
+    columns = {name: np.split(packed[name], packed[f"{name}_starts"][1:-1]) for name in ARRAYS}
+    return [
+        Episode(terminated=terminated, **{name: column[index] for name, column in columns.items()})
+        for index, terminated in enumerate(packed["terminated"].tolist())
+    ]
 
 
 class Recorder:

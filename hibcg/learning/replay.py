@@ -30,6 +30,17 @@ class Replay:
         self.lengths[slot] = len(episode)
         self.added += 1
 
+    def since(self, added: int) -> list[Episode]:
+        """The episodes that came after the first `added`, oldest first. All must still be kept."""
+        return [self.episodes[index % self.options.buffer_size] for index in range(added, self.added)]
+
+    def restore(self, newest: list[Episode], added: int) -> None:
+        """Become the replay that was given `added` episodes, of which these were the last."""
+        self.episodes = newest[-self.options.buffer_size :]
+        self.added = added - len(self.episodes)
+        for episode in self.episodes.copy():  # each goes to the slot that it had
+            self.add(episode)
+
     @property
     def ready(self) -> bool:
         return len(self.episodes) >= self.options.batch_size

@@ -1,6 +1,7 @@
 """The `hibcg` command. Each subcommand imports what it needs, so that `--help` is instant."""
 
 import argparse
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -8,8 +9,10 @@ from hibcg.analysis.folders import RunError
 from hibcg.configs import ConfigError
 from hibcg.envs import EnvError
 from hibcg.runners.cli import reading, running
+from hibcg.runners.signals import Interrupted
 
-BAD_INPUT, INTERRUPTED = 2, 130
+BAD_INPUT = 2
+SIGNALLED = 128  # plus the signal's number, as shells report it
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -24,8 +27,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ConfigError, EnvError, RunError) as error:
         print(f"hibcg: {error}", file=sys.stderr)
         return BAD_INPUT
-    except KeyboardInterrupt:
-        return INTERRUPTED
+    except KeyboardInterrupt as error:
+        return SIGNALLED + (error.number if isinstance(error, Interrupted) else signal.SIGINT)
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -2,6 +2,8 @@
 
 import argparse
 import sys
+from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -18,6 +20,11 @@ def add_commands(commands: Any) -> None:
     train.add_argument("words", nargs="*", metavar="with KEY=VALUE", help="overrides, such as prior=flat")
     train.set_defaults(command=_train)
 
+    resume = commands.add_parser("resume", help="continue a run from its newest checkpoint, or extend it")
+    resume.add_argument("run", type=Path, metavar="RUN", help="a run folder")
+    resume.add_argument("words", nargs="*", metavar="with KEY=VALUE", help="changes, such as t_max=4e6")
+    resume.set_defaults(command=_resume)
+
     doctor = commands.add_parser("doctor", help="check the install, the device and an environment")
     doctor.add_argument("--env-config", default="magent", help="the environment to check (default: magent)")
     doctor.add_argument("words", nargs="*", metavar="with KEY=VALUE", help="overrides, as for train")
@@ -32,10 +39,22 @@ def _train(args: argparse.Namespace) -> int:
         print(write(config.model_dump(mode="json")), end="")
         return 0
 
-    from hibcg.runners.training import StoppedError, train_config
+    from hibcg.runners.training import train_config
+
+    return _attempt(lambda: train_config(config))
+
+
+def _resume(args: argparse.Namespace) -> int:
+    from hibcg.runners.training import resume_with
+
+    return _attempt(lambda: resume_with(args.run, _overrides(args)))
+
+
+def _attempt(run: Callable[[], object]) -> int:
+    from hibcg.runners.training import StoppedError
 
     try:
-        train_config(config)
+        run()
     except (StoppedError, OSError) as error:
         print(f"hibcg: {error}", file=sys.stderr)
         return FAILED
@@ -51,8 +70,12 @@ def _doctor(args: argparse.Namespace) -> int:
 
 
 def _load(args: argparse.Namespace) -> "Config":
-    from hibcg.configs.loader import load_config, parse_overrides
+    from hibcg.configs.loader import load_config
 
-    return load_config(
-        args.config, args.env_config, parse_overrides(word for word in args.words if word != "with")
-    )
+    return load_config(args.config, args.env_config, _overrides(args))
+
+
+def _overrides(args: argparse.Namespace) -> dict[str, Any]:
+    from hibcg.configs.loader import parse_overrides
+
+    return parse_overrides(word for word in args.words if word != "with")

@@ -1,0 +1,43 @@
+"""Which settings may change in the life of a run."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from hibcg.configs import ConfigError
+from hibcg.configs.loader import Settings, _deep_merge, _undot
+from hibcg.configs.schema import Config
+from hibcg.configs.validation import validate
+
+# Where a run works and what it writes. Runs that differ only in these are the same experiment.
+INCIDENTAL = (
+    *("threads", "use_cuda", "local_results_path", "save_model_interval", "checkpoint_replay"),
+    *("env_args.workers", "env_args.timeout", "env_args.max_restarts"),
+)
+MEASURING = ("test_interval", "test_nepisode", "log_interval", "dump_episodes")
+ADJUSTABLE = ("t_max", *MEASURING, *INCIDENTAL)
+
+
+def flatten(config: Config) -> Settings:
+    """Every setting, with a component's options under dotted keys."""
+    flat = {}
+    for key, value in config.model_dump(mode="json").items():
+        is_section = key.endswith("_args")
+        flat |= {f"{key}.{option}": item for option, item in value.items()} if is_section else {key: value}
+    return flat
+
+
+def differences(old: Config, new: Config) -> Settings:
+    """The values of `new` that `old` does not have."""
+    before = flatten(old)
+    return {key: value for key, value in flatten(new).items() if key not in before or before[key] != value}
+
+
+def adjust(config: Config, overrides: Mapping[str, Any]) -> Config:
+    """The config with which a run goes on. Refuses to change what it learns from or how."""
+    adjusted = validate(_deep_merge(config.model_dump(mode="json"), _undot(overrides)))
+    if fixed := [key for key in differences(config, adjusted) if key not in ADJUSTABLE]:
+        allowed = ", ".join(key for key in ADJUSTABLE if key in flatten(config))
+        raise ConfigError(
+            f"{fixed[0]} can't change within a run: train a new one. Resuming can change {allowed}."
+        )
+    return adjusted
