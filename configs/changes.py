@@ -1,5 +1,6 @@
 """Which settings may change in the life of a run."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -30,6 +31,12 @@ def differences(old: Config, new: Config) -> Settings:
     """The values of `new` that `old` does not have."""
     before = flatten(old)
     return {key: value for key, value in flatten(new).items() if key not in before or before[key] != value}
+
+
+def identity(config: Config) -> str:
+    """Equal for two configs if a run of one can be continued as a run of the other, and measures the same."""
+    kept = {key: value for key, value in flatten(config).items() if key not in ("t_max", *INCIDENTAL)}
+    return json.dumps(kept, sort_keys=True)
 
 
 def adjust(config: Config, overrides: Mapping[str, Any]) -> Config:

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hibcg.runners.evaluation import evaluate
+    from hibcg.runners.sweeps import sweep
     from hibcg.runners.training import resume, train
 
-__all__ = ["evaluate", "resume", "train"]
+__all__ = ["evaluate", "resume", "sweep", "train"]
 
 # Read when torch loads. With OpenMP's default, idle threads spin so long that one other busy process on the
 # same cores slows an update about fifty times.
@@ -19,5 +20,5 @@ def __getattr__(name: str) -> Any:
     """Import on first use, so that `hibcg --help` does not wait for torch."""
     if name not in __all__:
         raise AttributeError(name)
-    module = {"evaluate": "evaluation", "resume": "training", "train": "training"}[name]
+    module = {"evaluate": "evaluation", "resume": "training", "sweep": "sweeps", "train": "training"}[name]
     return getattr(importlib.import_module(f"{__name__}.{module}"), name)

@@ -25,6 +25,15 @@ def add_commands(commands: Any) -> None:
     resume.add_argument("words", nargs="*", metavar="with KEY=VALUE", help="changes, such as t_max=4e6")
     resume.set_defaults(command=_resume)
 
+    sweep = commands.add_parser("sweep", help="train a grid of runs, or go on with those that are unfinished")
+    sweep.add_argument("file", metavar="FILE.yaml", help="a sweep file, or a shipped one such as demo")
+    sweep.add_argument("--executor", choices=["local", "ray", "slurm"], default="local", help="where runs go")
+    sweep.add_argument("--dry-run", action="store_true", help="list the runs and their states; start nothing")
+    sweep.add_argument(
+        "words", nargs="*", metavar="with KEY=VALUE", help="for every run, or such as slurm.partition=gpu"
+    )
+    sweep.set_defaults(command=_sweep)
+
     doctor = commands.add_parser("doctor", help="check the install, the device and an environment")
     doctor.add_argument("--env-config", default="magent", help="the environment to check (default: magent)")
     doctor.add_argument("words", nargs="*", metavar="with KEY=VALUE", help="overrides, as for train")
@@ -48,6 +57,17 @@ def _resume(args: argparse.Namespace) -> int:
     from hibcg.runners.training import resume_with
 
     return _attempt(lambda: resume_with(args.run, _overrides(args)))
+
+
+def _sweep(args: argparse.Namespace) -> int:
+    from hibcg.configs.sweep import load_sweep
+    from hibcg.runners.sweeps import launch, survey
+
+    sweep = load_sweep(args.file, _overrides(args))
+    if args.dry_run:
+        print("\n".join(survey(sweep)))
+        return 0
+    return 0 if all(launch(sweep, args.executor).values()) else FAILED
 
 
 def _attempt(run: Callable[[], object]) -> int:
