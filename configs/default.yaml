@@ -17,6 +17,7 @@ recipes:
     replay_ratio: 32
     comm_args:
       message_ratio: 0.3
+      addresses: false
       gate_noise: true
       group_loss: q
       group_weight: 0.01
@@ -25,5 +26,6 @@ recipes:
       aib_budget: null
       xib_weight: 0.3
       xib_budget: null
+      edge_delay: 0
       price_delay: 0
       warmup: 150_000

@@ -13,10 +13,11 @@ from hibcg.envs import ENVS
 from hibcg.learning.agent import AGENTS, AgentOptions
 from hibcg.learning.learner import LearnerOptions
 from hibcg.learning.mixers import MIXERS
+from hibcg.learning.regularizers import REGULARIZERS
 from hibcg.learning.replay import ReplayOptions
 
 # Each of these keys names a component, whose own options go under `<key>_args`.
-REGISTRIES = {"env": ENVS, "comm": COMMS, "agent": AGENTS, "mixer": MIXERS}
+REGISTRIES = {"env": ENVS, "comm": COMMS, "agent": AGENTS, "mixer": MIXERS, "regularizer": REGULARIZERS}
 
 
 class RunOptions(BaseModel, extra="forbid"):
@@ -35,6 +36,8 @@ class RunOptions(BaseModel, extra="forbid"):
     agent_args: dict[str, Any] = Field({}, description="Its options.")
     mixer: str = Field("qmix", description="The mixer.")
     mixer_args: dict[str, Any] = Field({}, description="Its options.")
+    regularizer: str = Field("none", description="A bottleneck before the Q head, and its penalty.")
+    regularizer_args: dict[str, Any] = Field({}, description="Its options.")
     mute: bool = Field(False, description="Train and test with every edge cut.")
     common_reward: bool = Field(True, description="Learn on the team's reward rather than each agent's own.")
     reward_scalarisation: Literal["sum", "mean"] = Field(
@@ -51,6 +54,9 @@ class RunOptions(BaseModel, extra="forbid"):
     dump_episodes: int = Field(4, ge=1, description="Most test episodes in a graph dump.")
     log_interval: int = Field(5000, ge=1, description="Steps between records of the training metrics.")
     save_model_interval: int = Field(50_000, ge=1, description="Steps between checkpoints.")
+    checkpoint_replay: bool = Field(
+        True, description="Checkpoints hold the replay. false: they are small, and resuming is inexact."
+    )
     local_results_path: str = Field("results", min_length=1, description="The folder that runs go under.")
     use_cuda: bool | None = Field(None, description="Null uses a GPU if there is one.")
     threads: int | None = Field(None, ge=1, le=1024, description="Null uses the available cores, up to 8.")

@@ -99,7 +99,9 @@ def _build(model: type[Model], settings: dict[str, Any], prefix: str = "") -> Mo
     try:
         return model(**values)
     except ValidationError as failure:
-        raise ConfigError("\n".join(_explain(error, model, prefix) for error in failure.errors())) from None
+        first = {error["loc"][:1]: error for error in reversed(failure.errors())}  # one for each key
+        errors = reversed(first.values())
+        raise ConfigError("\n".join(_explain(error, model, prefix) for error in errors)) from None
 
 
 def _typed(written: Any, annotation: Any, key: str, otherwise: str = "") -> Any:
@@ -126,7 +128,8 @@ def _explain(error: Any, model: type[BaseModel], prefix: str) -> str:
     message = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
     if not error["loc"]:
         return message
-    key, value = prefix + ".".join(map(str, error["loc"])), error["input"]
+    path = [part for part in error["loc"] if part != "constrained-int"]  # pydantic's name for a union's side
+    key, value = prefix + ".".join(map(str, path)), error["input"]
     if error["type"] == "missing":
         return f"{key} must be set. {model.model_fields[error['loc'][0]].description}"
     choices = error.get("ctx", {}).get("choices")

@@ -9,6 +9,8 @@ import numpy as np
 from pydantic import BaseModel
 from pydantic_core import PydanticCustomError
 
+SMAC_KIND_STARTS = 1, 2, 6  # after no-op come stop, the moves, and the attacks or heals
+
 
 class EnvError(Exception):
     """An environment is missing or misbehaves. The message names the cause and the fix."""
@@ -29,6 +31,7 @@ class Spec:
     n_actions: int
     episode_limit: int
     individual_rewards: bool = False
+    kind_starts: tuple[int, ...] = ()  # where actions come in kinds, the first action of each but the first
     # What replay may assume: the most non-zero inputs an agent can have, and a type that holds them exactly.
     obs_nonzero: int | None = None
     obs_dtype: type[np.floating] = np.float32
@@ -76,6 +79,9 @@ class VectorEnv(ABC):
 
         Every episode is terminated or truncated by step `spec.episode_limit`.
         """
+
+    def set_testing(self, testing: bool) -> None:  # noqa: B027
+        """Say whether the episodes that follow are tests, which may differ from those of training."""
 
     def versions(self) -> dict[str, str]:
         """Versions of whatever lies outside Python, such as a game, for the run's record."""

@@ -57,6 +57,7 @@ class Battle(VectorEnv):
             n_actions=N_ACTIONS,
             episode_limit=options.episode_limit,
             individual_rewards=True,
+            kind_starts=(len(MOVES),),
             obs_nonzero=VIEW_NONZERO,
             obs_dtype=np.float16,
         )

@@ -31,6 +31,7 @@ class Planted(VectorEnv):
         secret_period: int = Field(1, ge=1, description="Steps that a secret lasts.")
         badge_noise: float = Field(0.3, ge=0, le=100, description="Deviation of the noise on badges.")
         n_distractors: int = Field(4, ge=0, le=1024, description="Inputs that are standard normal noise.")
+        test_distractor_scale: float = Field(1.0, ge=0, le=1e3, description="Their deviation in tests.")
         episode_limit: int = Field(6, ge=1, le=10_000, description="Steps in an episode.")
 
         @property
@@ -41,13 +42,8 @@ class Planted(VectorEnv):
         def n_roles(self) -> int:
             return 2 if self.map_name == "bridge" else len(self.sizes)
 
-        @property
-        def silent_return(self) -> float:
-            """The best expected return without messages."""
-            informed = 1.0 if self.map_name == "solo" else len(self.sizes) / sum(self.sizes)
-            return informed + (1 - informed) / self.n_secrets
-
     options: Options
+    distractor_scale = 1.0
 
     def __init__(self, options: Options, size: int) -> None:
         super().__init__(options, size)
@@ -70,6 +66,9 @@ class Planted(VectorEnv):
             individual_rewards=True,
         )
 
+    def set_testing(self, testing: bool) -> None:
+        self.distractor_scale = self.options.test_distractor_scale if testing else 1.0
+
     def reset(self, seeds: Sequence[int]) -> Step:
         episodes = zip(*map(self._draw, seeds), strict=True)
         places, self.secrets, self.obs = (np.stack(part) for part in episodes)
@@ -91,7 +90,7 @@ class Planted(VectorEnv):
         drawn = rng.integers(options.n_secrets, size=(steps, self.owners[-1] + 1))
         secrets = drawn[np.arange(steps) // options.secret_period][:, self.owners[places]]
         badges = rng.normal(self.badges[places], options.badge_noise, (steps, *self.badges.shape))
-        distractors = rng.normal(size=(steps, agents, options.n_distractors))
+        distractors = rng.normal(0, self.distractor_scale, (steps, agents, options.n_distractors))
         sightings = np.eye(options.n_secrets)[secrets] * self.informed[places, None]
         return places, secrets, np.concatenate([badges, distractors, sightings], axis=-1, dtype=np.float32)
 

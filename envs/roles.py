@@ -23,6 +23,9 @@ class WithRoles(VectorEnv):
     def step(self, actions: np.ndarray) -> Step:
         return self._show(self.env.step(actions))
 
+    def set_testing(self, testing: bool) -> None:
+        self.env.set_testing(testing)
+
     def versions(self) -> dict[str, str]:
         return self.env.versions()
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field, field_validator
 
-from hibcg.envs.base import EnvError, Spec, unknown_map
+from hibcg.envs.base import SMAC_KIND_STARTS, EnvError, Spec, unknown_map
 from hibcg.envs.batched import Batched, workers_field
 from hibcg.envs.simulator import Frame, Profile, Simulator, install_command, require
 
@@ -82,7 +82,7 @@ class Game(Simulator):
         self.game = self.build(self._arguments(seed=0))
         sizes = self.game.get_env_info()
         keys = ("n_agents", "obs_shape", "state_shape", "n_actions", "episode_limit")
-        spec = Spec(*(sizes[key] for key in keys))
+        spec = Spec(*(sizes[key] for key in keys), kind_starts=SMAC_KIND_STARTS)
         version = f"build {build}" if options.game_version in (None, "latest") else options.game_version
         self.profile = Profile(spec, versions={"StarCraft II": version})
 

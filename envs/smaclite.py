@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field, field_validator
 
-from hibcg.envs.base import EnvError, Spec, unknown_map
+from hibcg.envs.base import SMAC_KIND_STARTS, EnvError, Spec, unknown_map
 from hibcg.envs.batched import Batched, workers_field
 from hibcg.envs.sc2 import ROLES
 from hibcg.envs.simulator import Frame, Profile, Simulator, require
@@ -27,7 +27,14 @@ class _Battle(Simulator):
         except OSError as error:  # on Python 3.11 the Rtree that it pins comes without its C library
             raise EnvError(f"SMAClite cannot load: {error}. Run: pip install --upgrade rtree") from error
         self.env = env
-        spec = Spec(env.n_agents, env.obs_size, env.state_size, env.n_actions, options.time_limit)
+        spec = Spec(
+            env.n_agents,
+            env.obs_size,
+            env.state_size,
+            env.n_actions,
+            options.time_limit,
+            kind_starts=SMAC_KIND_STARTS,
+        )
         self.profile = Profile(spec)
 
     def reset(self, seed: int) -> Frame:

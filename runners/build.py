@@ -37,9 +37,16 @@ def build_controller(config: Config, spec: Spec) -> Controller:
 
     if method.on_memory:
         agent = build_agent(0)
-        return Controller(build_comm(agent.width), agent, spec, config.mute)
-    comm = build_comm(spec.obs_dim)
-    return Controller(comm, build_agent(comm.width), spec, config.mute)
+        comm = build_comm(agent.width)
+    else:
+        comm = build_comm(spec.obs_dim)
+        agent = build_agent(comm.width)
+    width = agent.width + (comm.width if comm.on_memory else 0)
+    try:
+        regularizer = config.component("regularizer")(spec, width, comm.groups, config.options("regularizer"))
+    except ValueError as error:
+        raise ConfigError(f"regularizer={config.regularizer}: {error}") from None
+    return Controller(comm, agent, regularizer, spec, config.mute)
 
 
 def build_learner(config: Config, spec: Spec, device: torch.device) -> Learner:

@@ -28,6 +28,7 @@ class EpisodeRunner:
     def explore(self, seeds: Sequence[int], epsilon: float) -> tuple[list[Result], list[Episode]]:
         """Play ε-greedily, with sampled edges and messages, and keep the episodes for replay."""
         self.controller.train()
+        self.env.set_testing(False)
         recorder = Recorder(self.env.spec)
         results, lengths, terminated = self._play(seeds, epsilon, recorder=recorder)
         episodes = recorder.episodes(lengths, terminated)
@@ -36,6 +37,7 @@ class EpisodeRunner:
     def test(self, seeds: Sequence[int], mute: bool = False, watch: Watcher | None = None) -> list[Result]:
         """Play greedily, with mean edges and messages: one result for each of any number of seeds."""
         self.controller.eval()
+        self.env.set_testing(True)
         results: list[Result] = []
         while seeds:
             batch, seeds = seeds[: self.env.size], seeds[self.env.size :]

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 
+from hibcg.comm import Update
 from hibcg.configs.loader import load_config
 from hibcg.envs import Spec
 from hibcg.learning.episode import Recorder, Window, collate
@@ -61,6 +62,12 @@ def curves(run):
 def make_learner(preset="hibcg", **overrides):
     config = load_config(preset, "planted", {"hidden_dim": 8, "gamma": 0.9, "seed": 0} | overrides)
     return build_learner(config, SPEC, CPU)
+
+
+def update_of(obs, layout, t_env=10**9, **seen):
+    """An `Update` for a module on its own; what it is not given is None."""
+    rest = dict.fromkeys(["state", "best_action", "returns", "td_loss"]) | {"q": obs}
+    return Update(layout, t_env, obs, **rest | seen)
 
 
 def random_frames(seed, lengths=(9, 4, 6, 1)):

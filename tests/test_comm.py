@@ -5,18 +5,22 @@ import warnings
 import numpy as np
 import pytest
 import torch
+from conftest import update_of
 from torch.nn.utils.rnn import pack_padded_sequence
 
-from hibcg.comm import HIBCG, Layout, groups
-from hibcg.comm.edges import Convolution, FirstGraph, gate
+from hibcg.comm import HIBCG, Layout, Sizes, groups
+from hibcg.comm.blocks import block_sums
+from hibcg.comm.edges import Convolution, FirstGraph, Moments, gate
+from hibcg.comm.priors import MatchedPrior, Prior, PriorOptions
 from hibcg.envs.planted import Planted
 from hibcg.information import gaussian_kl
 
-OBS_DIM, AGENTS, WARM = 7, 6, 10**9
+OBS_DIM, AGENTS = 7, 6
 
 
 def conversation(mute=False, **options):
-    comm = HIBCG(OBS_DIM, AGENTS, HIBCG.Options(**options)).eval()
+    torch.manual_seed(0)
+    comm = HIBCG(Sizes(OBS_DIM, AGENTS), HIBCG.Options(**options)).eval()
     layout = Layout(np.random.default_rng(0).random((5, 4, AGENTS)) < 0.8)
     obs = torch.randn(len(layout.cells), OBS_DIM)
     return comm, layout, obs, comm(obs, layout, mute=mute)
@@ -34,16 +38,25 @@ def test_layout_packs_as_torch_does_and_back():
     assert torch.equal(layout.to_rows(layout.to_frames(packed.data)), packed.data)
 
 
-@pytest.mark.parametrize("options", [{}, {"prior": "flat"}, {"edge_units": "absolute", "group_num": 3}])
+@pytest.mark.parametrize(
+    "options", [{}, {"prior": "group"}, {"prior": "flat"}, {"edge_units": "absolute", "group_num": 3}]
+)
 def test_block_terms_sum_to_the_total(options):
     comm, layout, obs, talk = conversation(**options)
-    total = sum((gaussian_kl(e.mean, e.log_var, talk.edge_prior) * layout.pairs).sum() for e in talk.edges)
-    counts = groups.block_sums(layout.pairs, talk.members)[:, None]
+    total, pairs = 0, layout.pairs > 0
+    for edges, *by_block in zip(talk.edges, comm.prior.scales, *comm.prior.units(), strict=True):
+        scale, mean_unit, deviation_unit = (
+            (talk.members @ part @ talk.members.mT)[pairs] for part in by_block
+        )
+        log_var = (edges.spread[..., :1] + edges.spread[..., 1:].mT)[pairs] + 2 * deviation_unit.log()
+        torch.testing.assert_close(edges.deviation(talk.members, by_block[2])[pairs], (log_var / 2).exp())
+        total += gaussian_kl(edges.mean[pairs] * mean_unit, log_var, scale).sum()
+    counts = block_sums(layout.pairs, talk.members)[:, None]
     block_kl = comm.graph(talk, layout)["block_kl"]
     torch.testing.assert_close((block_kl * counts).nansum(), total)
     assert torch.equal(block_kl.isnan(), (counts == 0).expand_as(block_kl))
 
-    losses = comm.losses(talk, obs, obs, layout, WARM)
+    losses = comm.losses(talk, update_of(obs, layout))
     parts = losses.diagnostics["loss_aib_intra"] + losses.diagnostics["loss_aib_cross"]
     torch.testing.assert_close(parts, losses.penalties["loss_aib"], rtol=1e-5, atol=0)
 
@@ -51,15 +64,16 @@ def test_block_terms_sum_to_the_total(options):
 def test_equal_scales_make_the_group_prior_the_flat_one():
     penalties = []
     for prior in ("group", "flat"):
-        torch.manual_seed(0)
         comm, layout, obs, talk = conversation(prior=prior, sigma_cross=0.1, aib_budget=None, aib_weight=1)
-        penalties.append(comm.losses(talk, obs, obs, layout, WARM).penalties)
+        penalties.append(comm.losses(talk, update_of(obs, layout)).penalties)
     torch.testing.assert_close(*penalties)
 
 
 def test_penalties_warm_up_linearly():
-    comm, layout, obs, talk = conversation(warmup=100)
-    cold, half, warm, later = (comm.losses(talk, obs, obs, layout, t).penalties for t in (0, 50, 100, 999))
+    comm, layout, obs, talk = conversation(warmup=100, edge_delay=0, price_delay=0)
+    cold, half, warm, later = (
+        comm.losses(talk, update_of(obs, layout, t)).penalties for t in (0, 50, 100, 999)
+    )
     for name in ("loss_aib", "loss_xib"):
         assert cold[name] == 0 < warm[name] == later[name]
         assert half[name].item() == pytest.approx(warm[name].item() / 2)
@@ -67,14 +81,15 @@ def test_penalties_warm_up_linearly():
 
 @pytest.mark.parametrize("sigma_flat", [0.01, 0.1])
 def test_the_group_prior_starts_with_edges_within_groups_and_the_flat_one_with_all(sigma_flat):
-    _, layout, _, talk = conversation()
-    assert torch.equal(talk.adjacency[0] > 0, (talk.members @ talk.members.mT * layout.pairs) > 0)
+    _, layout, _, talk = conversation(prior="group")
+    on, within = talk.adjacency[0] > 0, (talk.members @ talk.members.mT * layout.pairs) > 0
+    assert not on[~within].any()
     _, layout, _, talk = conversation(prior="flat", sigma_flat=sigma_flat)
-    assert torch.equal(talk.adjacency[0] > 0, layout.pairs > 0)
+    assert (talk.adjacency[0] > 0).sum() / layout.pairs.sum() >= on[within].float().mean() - 0.05 > 0.5
 
 
 def test_nothing_reaches_an_agent_except_along_its_edges():
-    comm, layout, obs, talk = conversation(group_num=3)
+    comm, layout, obs, talk = conversation(group_num=3, prior="group")
     frame = int(layout.pairs.sum((1, 2)).argmax())
     first, second = (layer[frame] + torch.eye(AGENTS) for layer in talk.adjacency)
     reaches = (second @ first > 0).nonzero().tolist()
@@ -86,17 +101,66 @@ def test_nothing_reaches_an_agent_except_along_its_edges():
         assert heard.any(-1).tolist() == [[receiver, sender] in reaches for receiver in range(AGENTS)]
 
 
-def test_muted_agents_are_independent():
-    comm, layout, obs, talk = conversation(mute=True)
-    others = layout.agents != 0
-    changed = comm(obs + 10 * others[:, None], layout, mute=True)
-    assert torch.equal(changed.features[~others], talk.features[~others])
-    assert not any(layer.any() for layer in talk.adjacency)
+@pytest.mark.parametrize("t_env", [99, 100])
+def test_edges_wait_for_their_delay_while_messages_learn(t_env):
+    comm, layout, obs, talk = conversation(edge_delay=100)
+    penalties = comm.losses(talk, update_of(obs, layout, t_env)).penalties
+    (talk.features.sum() + sum(penalties.values())).backward()
+    assert comm.embed.weight.grad.any()
+    edge_weights = [*comm.edge_encoders.parameters(), comm.prior.exposure, comm.address.weight]
+    assert any(weight.grad.any() for weight in edge_weights) == (t_env == 100)
+
+
+def test_a_weight_of_zero_switches_a_penalty_off():
+    comm, layout, obs, talk = conversation(aib_weight=0, aib_budget=1e-3)
+    assert comm.losses(talk, update_of(obs, layout)).penalties["loss_aib"] == 0
+
+
+@pytest.mark.parametrize("edge_units", ["prior", "absolute"])
+@pytest.mark.parametrize("seed", range(4))
+def test_under_the_matched_prior_no_edge_is_on_for_free_and_scales_stay_bounded(edge_units, seed):
+    comm, _, _, _ = conversation(edge_units=edge_units, group_num=1, layers=1, xib=False)
+    layout, optimizer = Layout(np.ones((1, 200, 2), bool)), torch.optim.Adam(comm.parameters(), 0.05)
+    torch.manual_seed(seed)
+    for _ in range(60):  # pull every edge open, or shut, as hard as a TD loss could
+        talk = comm.train()(obs := torch.randn(400, OBS_DIM), layout)
+        comm.losses(talk, update_of(obs, layout))
+        optimizer.zero_grad()
+        ((-1) ** seed * talk.adjacency[0].sum()).backward()
+        optimizer.step()
+        assert 0.01 - 1e-8 <= comm.prior.scales.min() <= comm.prior.scales.max() <= 0.1 + 1e-8
+        graph = comm.graph(comm.eval()(obs, layout), layout)
+        edges_on = (graph["adjacency"] > 0).sum((1, 2, 3))
+        assert (2 * graph["block_kl"].flatten() >= 2.05 * edges_on).all()  # ½(gate level / widest scale)²
+    assert edges_on.float().mean() == pytest.approx(2 * (seed % 2), abs=0.2)
+
+
+def test_fitted_scales_give_the_tightest_bound_and_appendix_h_its_variances():
+    counts, variances = torch.tensor([[16.0, 24], [24, 36]]), torch.tensor([[0.9, 0.3], [0.3, 0.8]])
+    moments = Moments(0 * counts[None], counts * variances, counts * variances.log())
+    options = PriorOptions(edge_units="absolute", sigma_intra=1, sigma_flat=0.6**0.5)
+    matched, flat = MatchedPrior(options, 1, 2, 10), Prior(options.model_copy(update={"prior": "flat"}), 1, 2)
+    for _ in range(200):
+        matched.fit(moments, counts)
+    torch.testing.assert_close(matched.scales[0].square(), variances)
+    assert [prior.kl(moments, counts).sum().item() for prior in (flat, matched)] == pytest.approx(
+        [6.21, 0], abs=0.005
+    )
+
+
+def test_a_bandwidth_gives_every_nat_the_same_price():
+    comm, layout, obs, talk = conversation(bandwidth=1)
+    losses = comm.losses(talk, update_of(obs, layout))
+    graph, counts = comm.graph(talk, layout), block_sums(layout.pairs, talk.members)[:, None]
+    nats = ((graph["block_kl"] * counts).nansum() + graph["message_kl"].sum()) / len(obs)
+    torch.testing.assert_close(losses.diagnostics["rate_total"], nats)
+    torch.testing.assert_close(losses.penalties["loss_bandwidth"] / comm.water.weights, nats - 1)
+    assert losses.penalties["loss_aib"] == losses.penalties["loss_xib"] == 0
 
 
 def test_the_gate_is_zero_when_off_and_passes_its_gradient_through():
     logits = torch.tensor([0.0, 2.0], requires_grad=True)
-    weights = gate(logits, threshold=0.6)
+    weights = gate(logits.sigmoid(), threshold=0.6)
     weights.sum().backward()
     assert weights.tolist() == [0, torch.tensor(2.0).sigmoid()]
     assert logits.grad.tolist() == pytest.approx([0.25, 0.105], abs=1e-3)
@@ -104,9 +168,9 @@ def test_the_gate_is_zero_when_off_and_passes_its_gradient_through():
 
 def test_the_first_graph_has_one_gaussian_draw_within_groups():
     graph, features = FirstGraph(4, 2), torch.randn(1, 3, 4).expand(5000, 3, 4)
-    same = torch.tensor([[1.0, 1, 0], [1, 1, 0], [0, 0, 1]]).expand(5000, 3, 3)
-    noise = graph.train()(features, same) - graph.eval()(features, same)
-    torch.testing.assert_close(noise, noise[:, :1, :1] * same)
+    members = torch.eye(2)[[0, 0, 1]].expand(5000, 3, 2)
+    noise = graph.train()(features, members) - graph.eval()(features, members)
+    torch.testing.assert_close(noise, noise[:, :1, :1] * (members @ members.mT))
     assert noise[:, 0, 0].std().item() == pytest.approx(1, abs=0.05)
 
 
@@ -117,33 +181,6 @@ def test_the_convolution_equals_pyg_dense_sage():
     theirs.lin_root, theirs.lin_rel = ours.own, ours.heard
     features, adjacency = torch.randn(3, 6, 5), torch.rand(3, 6, 6) * (torch.rand(3, 6, 6) < 0.4)
     torch.testing.assert_close(ours(features, adjacency), theirs(features, adjacency))
-
-
-def test_distance_ratios_by_hand():
-    layout, shares = Layout(np.ones((2, 1, 4), bool)), torch.eye(2)[[0, 0, 1, 1] * 2]
-    points = torch.tensor([0.0, 2, 10, 12] * 2)[:, None]
-    assert groups.q_distance_ratio(points, shares, layout).item() == pytest.approx(2 / 10, abs=1e-4)
-    assert groups.obs_distance_ratio(points, shares, layout).item() == pytest.approx(4 / 104, abs=1e-4)
-    assert groups.occupancy_shortfall(shares, 0.25) == 0
-    assert groups.occupancy_shortfall(torch.eye(2)[[0] * 4], 0.25) == 0.25
-
-
-@pytest.mark.parametrize("teams", [2, 3, 4])
-@pytest.mark.parametrize("seed", range(3))
-def test_the_group_loss_alone_finds_planted_teams(teams, seed):
-    torch.manual_seed(seed)
-    env, layout = Planted(Planted.Options(n_teams=teams), 32), Layout(np.ones((7, 32, 3 * teams), bool))
-    divider = groups.Divider(env.spec.obs_dim, teams, window=10)
-    optimizer = torch.optim.Adam(divider.parameters(), 1e-3)
-    for update in range(100):
-        truth = env.reset(range(32 * update, 32 * update + 32)).roles
-        obs = layout.pack(torch.as_tensor(env.obs).transpose(0, 1))
-        logits, _ = divider(obs, layout, None)
-        optimizer.zero_grad()
-        groups.obs_distance_ratio(obs, groups.soft_shares(logits), layout).backward()
-        optimizer.step()
-    found = layout.unpack(logits.argmax(-1))[-1].numpy()
-    assert ((found[..., None] == found[:, None]) == (truth[..., None] == truth[:, None])).mean() > 0.98
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,15 @@ import pytest
 import torch
 from torch.distributions import Normal, kl_divergence
 
-from hibcg.comm.groups import block_sums
+from hibcg.comm.blocks import block_sums
 from hibcg.information import RateWeights, gaussian_kl, gaussian_sample
+from hibcg.information.budget import Warmth
+
+
+def starting_at(weight, shape, budget, lr, price=0):
+    weights = RateWeights(shape, price, budget, lr)
+    weights.weights.fill_(weight)
+    return weights
 
 
 @pytest.mark.parametrize(
@@ -33,14 +40,13 @@ def test_samples_have_the_given_moments():
 
 
 def test_fixed_weights_price_the_mean_rate():
-    weights = RateWeights(torch.tensor([0.1, 0.2]), budget=None, lr=0.1)
-    penalty = weights(torch.tensor([6.0, 0.0]), torch.tensor([3, 0]), warmth=0.5)
+    weights = RateWeights((2,), price=0.1, budget=None, lr=0.1)
+    penalty = weights(torch.tensor([6.0, 0.0]), torch.tensor([3, 0]), Warmth(budget=1, price=0.5))
     assert penalty.tolist() == pytest.approx([0.1, 0])
-    assert weights.weights.tolist() == pytest.approx([0.1, 0.2])
 
 
 def test_dual_ascent_moves_each_weight_toward_its_budget():
-    weights = RateWeights(torch.ones(3), budget=2.0, lr=0.1)
+    weights = starting_at(1, (3,), budget=2.0, lr=0.1)
     totals, counts = torch.tensor([3.0, 1.0, 0.0]), torch.tensor([1, 1, 0])
     weights.eval()(totals, counts)
     assert weights.weights.tolist() == [1, 1, 1]
@@ -49,7 +55,7 @@ def test_dual_ascent_moves_each_weight_toward_its_budget():
 
 
 def test_dual_ascent_settles_on_a_binding_budget():
-    weights, mean = RateWeights(torch.tensor(0.01), budget=2.0, lr=0.05), torch.zeros((), requires_grad=True)
+    weights, mean = starting_at(0.01, (), budget=2.0, lr=0.05), torch.zeros((), requires_grad=True)
     optimizer = torch.optim.SGD([mean], 0.003)
     for _ in range(3000):
         optimizer.zero_grad()
@@ -58,10 +64,6 @@ def test_dual_ascent_settles_on_a_binding_budget():
     assert (mean**2 / 2).item() == pytest.approx(2, rel=0.05)
 
 
-def test_a_weight_of_zero_switches_a_penalty_off():
-    assert RateWeights(torch.zeros(()), budget=1.0, lr=0.1)(torch.tensor(9.0), torch.tensor(1)) == 0
-
-
-def test_only_the_rate_above_a_budget_is_charged():
-    weights = RateWeights(torch.ones(2), budget=2.0, lr=0.1).eval()
-    assert weights(torch.tensor([5.0, 1.0]), torch.tensor(1)).tolist() == [3, 0]
+def test_only_the_rate_above_a_budget_pays_the_weight():
+    weights = starting_at(1, (2,), budget=2.0, lr=0.1, price=0.5).eval()
+    assert weights(torch.tensor([5.0, 1.0]), torch.tensor(1)).tolist() == [2.5 + 3, 0.5]

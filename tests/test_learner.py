@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import reference
 import torch
-from conftest import SPEC, make_batch, make_learner, random_frames, record, whole
+from conftest import SPEC, make_batch, make_learner, random_frames, record, update_of, whole
 from torch import nn
 
 from hibcg.comm import Layout
@@ -15,6 +15,12 @@ from hibcg.learning.learner import DivergedError, lambda_returns
 from hibcg.learning.mixers import QMix
 
 PRESETS = preset_names("algs")
+FAMILY = ["hibcg", "hib_flat", "aib_only", "bvme", "gacg"]
+OWN_FORMS = [
+    ("expocomm", {"comm_args.topology": "one_peer", "comm_args.auxiliary": "contrastive"}),
+    ("hibcg", {"group_num": "auto", "comm_args.group_window": 3, "regularizer": "dual_kl"}),
+]
+FORMS = [(preset, {}) for preset in PRESETS] + OWN_FORMS
 WARM = 10**9
 
 
@@ -39,8 +45,12 @@ def step_inputs(frames, t):
 
 @pytest.mark.parametrize(
     ("preset", "overrides"),
-    [(preset, {}) for preset in PRESETS]
-    + [("hibcg", {"edge_units": "absolute", "comm_args.group_window": 3}), ("qmix", {"double_q": False})],
+    [(preset, {}) for preset in [*FAMILY, "qmix", "vdn", "iql"]]
+    + [
+        ("hibcg", {"edge_units": "absolute", "comm_args.group_window": 3}),
+        ("hibcg", {"prior": "group", "group_source": "network"}),
+        ("qmix", {"double_q": False}),
+    ],
 )
 def test_fast_path_equals_the_reference_in_values_and_gradients(preset, overrides):
     learner = shaken(make_learner(preset, standardise_rewards=False, **overrides))
@@ -53,22 +63,37 @@ def test_fast_path_equals_the_reference_in_values_and_gradients(preset, override
     torch.testing.assert_close(gradients(fast, learner), gradients(slow, learner), rtol=1e-3, atol=1e-5)
 
 
-@pytest.mark.parametrize("preset", PRESETS)
-def test_acting_and_learning_give_the_same_q_values(preset):
-    overrides = {"comm_args.group_window": 3} if preset.startswith("hib") else {}
+@pytest.mark.parametrize(("preset", "overrides"), FORMS)
+def test_acting_and_learning_give_the_same_q_values(preset, overrides):
     controller, frames = shaken(make_learner(preset, **overrides)).controller, random_frames(seed=2)
     inputs = whole(record(frames)).inputs
     learned, memory = inputs.layout.unpack(controller(inputs).q), None
     for t, alive in enumerate(frames["alive"]):
-        q, _, memory = controller(step_inputs(frames, t), memory)
+        q, *_, memory = controller(step_inputs(frames, t), memory)
         torch.testing.assert_close(q, learned[t][alive])
+
+
+@pytest.mark.parametrize("training", [False, True])
+@pytest.mark.parametrize(("preset", "overrides"), FORMS)
+def test_a_muted_agent_is_exactly_independent_of_the_others(preset, overrides, training):
+    controller, frames = shaken(make_learner(preset, **overrides)).controller, random_frames(seed=5)
+
+    def first_agents_q(mute):
+        torch.manual_seed(0)
+        inputs = whole(record(frames)).inputs
+        return controller.train(training)(inputs, mute=mute).q[inputs.layout.agents == 0]
+
+    muted, heard = first_agents_q(mute=True), first_agents_q(mute=False)
+    frames["obs"][:, :, 1:] *= -3
+    assert torch.equal(first_agents_q(mute=True), muted)
+    assert torch.equal(first_agents_q(mute=False), heard) == (controller.comm.width == 0)
 
 
 @pytest.mark.parametrize("recipe", ["fast", "paper"])
 @pytest.mark.parametrize("preset", PRESETS)
 def test_every_trainable_parameter_gets_a_gradient(preset, recipe):
     learner = make_learner(
-        preset, recipe=recipe, **({"comm_args.message_ratio": 1} if "hib" in preset else {})
+        preset, recipe=recipe, **({"comm_args.message_ratio": 1} if preset in FAMILY else {})
     )
     learner.update(make_batch(), WARM)
     trainable = {name: value for name, value in learner.named_parameters() if value.requires_grad}
@@ -104,7 +129,7 @@ def test_a_dead_agent_is_the_same_as_no_agent():
         output = controller(Inputs(layout, obs, torch.zeros(6)))
         losses = copy.deepcopy(controller.comm)
         losses.xib.weights = losses.xib.weights[: len(alive)]
-        terms = losses.losses(output.talk, obs, output.q, layout, WARM)
+        terms = losses.losses(output.talk, update_of(obs, layout))
         outputs.append((output.q, terms.penalties, terms.diagnostics))
     torch.testing.assert_close(*outputs)
 

@@ -9,6 +9,7 @@ from conftest import curves, read, tiny
 
 from hibcg.analysis.dumps import load_dump
 from hibcg.configs.loader import load_config, preset_names
+from hibcg.envs import ENVS
 from hibcg.envs.planted import Planted
 from hibcg.runners import evaluate
 from hibcg.runners.cli import main
@@ -40,6 +41,25 @@ def test_hibcg_trains_evaluates_and_inspects(env, args):
     assert main(["inspect", str(run)]) == 0
 
 
+KINDS = {
+    "planted": {"map_name": "bridge"},
+    "magent": {"map_name": "battle_4", "episode_limit": 12},
+    "skirmish": {"map_name": "3m"},
+    "sc2": {"map_name": "3m"},
+    "sc2v2": {},
+    "smaclite": {"map_name": "3m"},
+    "pettingzoo": {"key": "fakes.own:Shifts"},
+    "gymma": {"key": "lbforaging:Foraging-8x8-2p-3f-v3", "time_limit": 8},
+}
+
+
+@pytest.mark.parametrize("env", ENVS)
+@pytest.mark.parametrize("preset", preset_names("algs"))
+def test_every_preset_trains_on_every_kind_of_environment(preset, env, game):
+    run = tiny(preset, env, env_args=KINDS[env], **SHORT | {"t_max": 30, "test_nepisode": 1})
+    assert np.isfinite(curves(run)["loss"][1]).all()
+
+
 def test_smac_records_the_game_drops_restarted_episodes_and_dumps_units(game, caplog):
     run = tiny(env="sc2", env_args={"map_name": "MMM", "heuristic_ai": True}, **SHORT)
     assert "StarCraft II==build 75689" in read(run, "run")["experiment"]["dependencies"]
@@ -53,7 +73,7 @@ def test_dropped_episodes_are_neither_learned_from_nor_counted(monkeypatch):
 
     def failing(self, actions):
         shown = step(self, actions)
-        shown.truncated = shown.dropped = (self.t == 2) & (self.teams[:, 0] == 0)
+        shown.truncated = shown.dropped = (self.t == 2) & (self.roles[:, 0] == 0)
         shown.reward[shown.dropped] = np.nan
         return shown
 

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel, Field, ValidationInfo, field_validator, model_validator
 
-from hibcg.envs.base import EnvError, Spec, Step, VectorEnv, unknown_map
+from hibcg.envs.base import SMAC_KIND_STARTS, EnvError, Spec, Step, VectorEnv, unknown_map
 from hibcg.envs.skirmish import catalogue
 from hibcg.envs.skirmish.engine import advance
 from hibcg.envs.skirmish.observe import observe, sizes
@@ -98,7 +98,12 @@ class Skirmish(VectorEnv):
             "max_radius": max(allies["radius"].max(), enemies["radius"].max()),
         }
         self.rules = np.array([tuple(rules[name] for name in RULES.names or ())], RULES)
-        self.spec = Spec(spawner.n_allies, *sizes(self.rules[0], spawner.n_enemies), map.episode_limit)
+        self.spec = Spec(
+            spawner.n_allies,
+            *sizes(self.rules[0], spawner.n_enemies),
+            map.episode_limit,
+            kind_starts=SMAC_KIND_STARTS,
+        )
 
     def reset(self, seeds: Sequence[int]) -> Step:
         episodes, spec, spawner = len(seeds), self.spec, self.spawner

@@ -21,7 +21,7 @@ def _graph(metrics: Mapping[str, float]) -> str:
     if metrics.get("graph_degree", density) < EMPTY_DEGREE:
         return f"The graph is empty: {density:.1%} of pairs have an edge, so agents hear next to nothing."
     if density > FULL_DENSITY:
-        return f"The graph is full: {density:.1%} of pairs have an edge, so it shows no choice of whom to hear."
+        return f"The graph is full: {density:.1%} of pairs have an edge, so nobody chooses whom to hear."
     return f"The graph has an edge between {density:.1%} of pairs."
 
 

@@ -49,7 +49,8 @@ class Centroids(nn.Module):
     @torch.no_grad()
     def fit(self, obs: Tensor, layout: Layout) -> None:
         """One step of Lloyd's algorithm on observations [R, D], and now and then a new merge."""
-        scores, _ = window_sums(nn.functional.linear(obs, *_nearest(self.sums, self.sizes)), layout, None, self.window)
+        evidence = nn.functional.linear(obs, *_nearest(self.sums, self.sizes))
+        scores, _ = window_sums(evidence, layout, None, self.window)
         parts = earlier(torch.eye(len(self.sizes), device=obs.device)[scores.argmax(-1)], layout)
         self.sizes.lerp_(parts.sum(0) + 1e-6, MEMORY)
         self.sums.lerp_(parts.T @ obs, MEMORY)
@@ -97,7 +98,7 @@ def _nearest(sums: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _pool(products: np.ndarray, sizes: np.ndarray, clusters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The parts' `products` [P, P] of centred sums, and their `sizes` [P], for the clusters that they form."""
+    """The parts' `products` [P, P] of centred sums and their `sizes` [P], pooled by cluster."""
     members = clusters == np.unique(clusters)[:, None]
     return members @ products @ members.T, members @ sizes
 
@@ -109,7 +110,7 @@ def explained(products: np.ndarray, sizes: np.ndarray, clusters: np.ndarray) -> 
 
 
 def ward(products: np.ndarray, sizes: np.ndarray, most: int, price: float) -> np.ndarray:
-    """Each part's cluster [P]. The cheapest pair is merged while over `most` remain or it costs under `price`."""
+    """Each part's cluster [P]: the cheapest pair merges while over `most` remain or it is under `price`."""
     clusters = np.arange(len(sizes))
     while len(names := np.unique(clusters)) > 1:
         pooled, totals = _pool(products, sizes, clusters)
@@ -125,7 +126,7 @@ def ward(products: np.ndarray, sizes: np.ndarray, most: int, price: float) -> np
 
 
 def relabel(clusters: np.ndarray, labels: np.ndarray, sizes: np.ndarray, groups: int) -> np.ndarray:
-    """Labels [P] for the `clusters` that let most agents keep theirs, since blocks learn what a label means."""
+    """Labels [P] for the `clusters` that let most agents keep theirs, as blocks learn what they mean."""
     names, index = np.unique(clusters, return_inverse=True)
     overlap, chosen = np.zeros((len(names), groups)), np.zeros(len(names), int)
     np.add.at(overlap, (index, labels), sizes)

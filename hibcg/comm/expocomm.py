@@ -53,7 +53,9 @@ class ExpoComm(Comm):
         self.relay = nn.GRUCell(width, width)
         self.read = nn.Sequential(nn.Linear(both, width), nn.ReLU())
         if options.auxiliary == "state":
-            self.predict = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, sizes.state_dim))
+            self.predict = nn.Sequential(
+                nn.Linear(width, width), nn.ReLU(), nn.Linear(width, sizes.state_dim)
+            )
 
     def forward(
         self, inputs: Tensor, layout: Layout, state: Sent | None = None, mute: bool = False
@@ -65,7 +67,9 @@ class ExpoComm(Comm):
         for memory, query, alive in zip(own, queries, layout.alive, strict=True):
             weights.append(self._weights(query, sent, alive, mute))
             heard = (weights[-1][..., None] * sent.messages[:, self.peers]).sum(-2)
-            relayed = self.relay((memory + self.hear(heard)).relu().flatten(0, 1), sent.messages.flatten(0, 1))
+            relayed = self.relay(
+                (memory + self.hear(heard)).relu().flatten(0, 1), sent.messages.flatten(0, 1)
+            )
             sent = Sent(relayed.view_as(memory) * alive[..., None], alive, sent.steps + 1)
             messages.append(sent.messages)
         stacked = torch.stack(messages)
@@ -109,7 +113,9 @@ class ExpoComm(Comm):
         far = ((t[:, None] - t).abs() >= self.peers.shape[1])[:, None] & alive.any(-1).T  # [T, B, T]
         other = (torch.rand(far.shape, device=device) * far).argmax(-1), torch.arange(episodes, device=device)
         some = torch.randperm(agents, device=device)[:NEGATIVES]
-        negative = (unit @ unit[:, :, some][other].mT).masked_fill(~alive[:, :, some][other][:, :, None], -1e4)
+        negative = (unit @ unit[:, :, some][other].mT).masked_fill(
+            ~alive[:, :, some][other][:, :, None], -1e4
+        )
 
         counted = alive & alive.roll(shift, 2) & far.any(-1, keepdim=True)
         losses = -(torch.cat([positive, negative], -1) / TEMPERATURE).log_softmax(-1)[..., 0]

@@ -54,16 +54,21 @@ class HIBCG(Comm):
             self.divider = groups.Divider(obs_dim, self.groups, options.group_window)
         self.first_graph = FirstGraph(width, rank, None if options.aib else FIRST_SCORE)
         if options.aib:
-            self.prior = (MatchedPrior if options.prior == "matched" else Prior)(options, layers, self.groups)
+            self.prior = (
+                MatchedPrior(options, layers, self.groups, sizes.n_agents)
+                if options.prior == "matched"
+                else Prior(options, layers, self.groups)
+            )
             level = options.gate_temperature * math.log(options.gate_threshold / (1 - options.gate_threshold))
             start = START_MARGIN * level / self.prior.widest if self.prior.relative else 0
             self.edge_encoders = nn.ModuleList(EdgeEncoder(width, rank, start) for _ in range(layers))
+        self.address = nn.Linear(obs_dim, width) if options.aib and options.addresses else None
         self.convolutions = nn.ModuleList(Convolution(width) for _ in range(layers))
-        self.message_encoder = MessageEncoder(width) if options.xib else None
+        self.message_encoder = MessageEncoder(width, width) if options.xib else None
 
         def weights(shape: tuple[int, ...], price: float, budget: float | None) -> RateWeights:
-            separate = options.bandwidth is None
-            return RateWeights(shape, price * separate, budget if separate else None, options.dual_lr)
+            charged = price > 0 and options.bandwidth is None
+            return RateWeights(shape, price * charged, budget if charged else None, options.dual_lr)
 
         blocks = 1 if options.prior == "flat" else self.groups  # a flat prior knows no blocks
         self.aib = weights((layers, blocks, blocks), options.aib_weight, options.aib_budget)
@@ -85,10 +90,11 @@ class HIBCG(Comm):
         initial = self.first_graph(features, members)
         allowed = layout.pairs * 0 if mute else layout.pairs
         units = self.prior.units() if options.aib else None
+        address = layout.to_frames(self.address(obs)) if self.address else 0
         edges, adjacency = [], []
         for layer, convolve in enumerate(self.convolutions):
             if units:
-                edges.append(self.edge_encoders[layer](features, initial, layout.pairs))
+                edges.append(self.edge_encoders[layer](features + address, initial, layout.pairs))
                 logits = self._logits(edges[-1], members, Units(*(unit[layer] for unit in units)))
                 soft = (logits * allowed).sigmoid_()  # one half, which is off, where not allowed
             else:
@@ -101,10 +107,15 @@ class HIBCG(Comm):
         return GraphTalk(message.tanh(), state, group_logits, members, initial, adjacency, edges, code)
 
     def losses(self, talk: GraphTalk, update: Update) -> Losses:
-        losses, nats, warmup = Losses(), [], self.options.warmup
-        warmth = Warmth(update.warmth(warmup), update.warmth(warmup, self.options.price_delay))
+        losses, nats, options = Losses(), [], self.options
+        delays = options.edge_delay, max(options.edge_delay, options.price_delay)
+        warmth = Warmth(*(update.warmth(options.warmup, delay) for delay in delays))
         if talk.edges:
             nats.append(self._charge_edges(talk, warmth, losses))
+            if update.t_env < options.edge_delay:
+                # Edges that learn before messages are understood come to signal by opening instead.
+                for adjacency in talk.adjacency:
+                    adjacency.register_hook(torch.zeros_like)
         if talk.code:
             nats.append(self._charge_messages(gaussian_kl(*talk.code).sum(-1), update.layout, warmth, losses))
         if nats:
@@ -112,7 +123,7 @@ class HIBCG(Comm):
             if self.water:  # every nat has the same price, wherever it is spent (Proposition 4.5)
                 losses.penalties["loss_bandwidth"] = self.water(total, torch.ones_like(total), warmth)
         if self.divider:
-            losses.penalties["loss_group"] = self.options.group_weight * self._group_loss(talk, update)
+            losses.penalties["loss_group"] = options.group_weight * self._group_loss(talk, update)
         return losses
 
     def graph(self, talk: GraphTalk, layout: Layout) -> dict[str, Tensor]:

@@ -11,7 +11,7 @@ from hibcg.comm.base import Comm, Losses, Sizes, Talk, Update
 from hibcg.comm.edges import Convolution
 from hibcg.comm.layout import Layout
 from hibcg.comm.messages import MessageEncoder
-from hibcg.information.mixture import GaussianMixture
+from hibcg.information.densities import Mixture
 
 BARRED = -1e9  # a score whose softmax is exactly 0
 
@@ -40,10 +40,12 @@ class MAGI(Comm):
         self.embed = nn.Linear(sizes.input_dim, self.width)
         self.scorers = nn.ModuleList(nn.Linear(self.width, 2, bias=False) for _ in range(options.layers))
         self.convolutions = nn.ModuleList(Convolution(self.width) for _ in range(options.layers))
-        self.message_encoder = MessageEncoder(self.width)
-        self.message_prior = GaussianMixture(self.width, options.components)
+        self.message_encoder = MessageEncoder(self.width, self.width)
+        self.message_prior = Mixture(self.width, options.components)
 
-    def forward(self, inputs: Tensor, layout: Layout, state: None = None, mute: bool = False) -> AttentionTalk:
+    def forward(
+        self, inputs: Tensor, layout: Layout, state: None = None, mute: bool = False
+    ) -> AttentionTalk:
         features = layout.to_frames(self.embed(inputs).relu_())
         allowed = layout.pairs * 0 if mute else layout.pairs
         barred = (1 - allowed - torch.eye(layout.shape[2], device=inputs.device)) * BARRED
@@ -79,5 +81,7 @@ class MAGI(Comm):
 
     def _message_kl(self, talk: AttentionTalk) -> Tensor:
         """An estimate [R] from one sample: the code's negative entropy, less the prior's log-density."""
+        if self.training:
+            self.message_prior.fit(talk.sample, talk.log_var.exp())
         entropy = 0.5 * (talk.log_var + math.log(2 * math.pi * math.e)).sum(-1)
         return -entropy - self.message_prior(talk.sample)

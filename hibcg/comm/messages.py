@@ -9,10 +9,10 @@ START_LOG_VAR = -4.0  # quiet enough that a message can be heard before it is wo
 
 
 class MessageEncoder(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
-        self.mean = nn.Linear(width, width)
-        self.log_var = nn.Linear(width, width)
+        self.mean = nn.Linear(inputs, width)
+        self.log_var = nn.Linear(inputs, width)
         nn.init.constant_(self.log_var.bias, START_LOG_VAR)
 
     def forward(self, features: Tensor) -> tuple[Tensor, tuple[Tensor, Tensor]]:

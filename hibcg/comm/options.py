@@ -16,6 +16,10 @@ class HIBCGOptions(PriorOptions):
         None, gt=0, le=16, description="If set, that width as a share of the observation's instead."
     )
     edge_rank: int = Field(8, ge=1, le=256, description="Width of the projections that score pairs.")
+    addresses: bool = Field(
+        True,
+        description="Edge encoders also see a linear embedding of the observation, which is theirs alone.",
+    )
     gate_temperature: float = Field(0.5, ge=1e-3, description="Temperature of the edges' sigmoid.")
     gate_threshold: float = Field(0.6, gt=0.5, lt=1, description="An edge is on above this gate value.")
     gate_noise: bool = Field(False, description="Add Gumbel noise to the gate in training.")
@@ -28,11 +32,13 @@ class HIBCGOptions(PriorOptions):
     group_floor: float = Field(
         0.25, ge=0, le=1, description="A group is penalised below this fraction of an equal share."
     )
-    aib_weight: float = Field(1e-3, ge=0, description="Price of the mean KL of an edge.")
+    aib_weight: float = Field(
+        3e-4, ge=0, description="Price of the mean KL of an edge. 0 lifts the budget too."
+    )
     aib_budget: float | None = Field(
         1.5, gt=0, description="Most nats an edge in each block and layer. Null sets no limit."
     )
-    xib_weight: float = Field(1e-4, ge=0, description="Price of the mean KL of a message's dimension.")
+    xib_weight: float = Field(1e-4, ge=0, description="The same for a dimension of a message.")
     xib_budget: float | None = Field(
         1.0, gt=0, description="Most nats a dimension in each agent's message. Null sets no limit."
     )
@@ -43,7 +49,10 @@ class HIBCGOptions(PriorOptions):
         "If set, one water level replaces the two prices and budgets.",
     )
     dual_lr: float = Field(0.01, gt=0, le=1, description="Step of dual ascent on the log-weights.")
-    price_delay: int = Field(
-        200_000, ge=0, description="Environment steps before prices begin, for messages to become useful in."
+    edge_delay: int = Field(
+        20_000, ge=0, description="Environment steps before edges learn and budgets begin."
     )
-    warmup: int = Field(10_000, ge=0, description="Environment steps over which budgets, and prices, ramp up.")
+    price_delay: int = Field(200_000, ge=0, description="Environment steps before prices begin too.")
+    warmup: int = Field(
+        10_000, ge=0, description="Environment steps over which budgets, and prices, ramp up."
+    )

@@ -1,5 +1,6 @@
 """The zero-mean prior over edges: one scale for each block of the adjacency."""
 
+import math
 from typing import Annotated, Literal, NamedTuple, Self
 
 import torch
@@ -10,7 +11,7 @@ from hibcg.comm.edges import Moments
 
 MEMORY = 0.1  # how far one update moves a fitted variance
 EXPOSURE_SPEED = 10.0  # so that a block can close or open within a few hundred updates
-CROSS_START = -1.5  # the logit of a cross block's first exposure: mostly off, but tried now and then
+CROWD = 8  # among more agents, cross blocks start fainter, or they would drown every message
 
 
 class PriorOptions(BaseModel, extra="forbid"):
@@ -84,10 +85,11 @@ class MatchedPrior(Prior):
     so an edge that is on always costs at least what it does under the widest scale.
     """
 
-    def __init__(self, options: PriorOptions, layers: int, groups: int) -> None:
+    def __init__(self, options: PriorOptions, layers: int, groups: int, agents: int) -> None:
         super().__init__(options, layers, groups)
         self.register_buffer("scales", torch.full_like(self.scales, self.widest))
-        start = (CROSS_START / EXPOSURE_SPEED * (1 - torch.eye(groups))).repeat(layers, 1, 1)
+        cross = min(math.log(CROWD / agents), 0) / EXPOSURE_SPEED
+        start = (cross * (1 - torch.eye(groups))).repeat(layers, 1, 1)
         self.exposure = nn.Parameter(start) if self.relative else None
 
     def units(self) -> Units:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-FIRST_WEIGHT = 1e-5
+FIRST_WEIGHT = 1e-4
 WEIGHT_RANGE = (1e-8, 1e2)
 
 

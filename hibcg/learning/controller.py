@@ -1,4 +1,4 @@
-"""Communication, the agent and the Q head: the one forward pass, used for acting and for learning."""
+"""Communication, agent, bottleneck and Q head: the one forward pass, used for acting and for learning."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ from hibcg.comm import Comm, Losses, Talk, Update
 from hibcg.envs import Spec
 from hibcg.learning.agent import RnnAgent
 from hibcg.learning.batch import Inputs
+from hibcg.learning.regularizers import Code, Regularizer
 
 
 class Memory(NamedTuple):
@@ -22,15 +23,16 @@ class Memory(NamedTuple):
 class Output(NamedTuple):
     q: Tensor  # [R, A]
     talk: Talk
+    code: Code
     memory: Memory
 
 
 class Controller(nn.Module):
-    def __init__(self, comm: Comm, agent: RnnAgent, spec: Spec, mute: bool) -> None:
+    def __init__(self, comm: Comm, agent: RnnAgent, regularizer: Regularizer, spec: Spec, mute: bool) -> None:
         """Inputs past `spec.obs_dim`, such as roles, reach only `comm`."""
         super().__init__()
         self.comm, self.agent, self.obs_dim, self.mute = comm, agent, spec.obs_dim, mute
-        self.head = nn.Linear(agent.width + comm.on_memory * comm.width, spec.n_actions)
+        self.regularizer, self.head = regularizer, nn.Linear(regularizer.width, spec.n_actions)
 
     def forward(self, inputs: Inputs, memory: Memory | None = None, mute: bool = False) -> Output:
         memory, mute = memory or Memory(), mute or self.mute
@@ -42,10 +44,15 @@ class Controller(nn.Module):
         else:
             talk = self.comm(inputs.obs, inputs.layout, memory.comm, mute)
             features, hidden = self.agent(own, talk.features, memory.agent)
-        return Output(self.head(features), talk, Memory(talk.state, hidden))
+        code = self.regularizer(features)
+        return Output(self.head(code.z), talk, code, Memory(talk.state, hidden))
 
     def losses(self, output: Output, update: Update) -> Losses:
-        return self.comm.losses(output.talk, update)
+        spoken = self.comm.losses(output.talk, update)
+        coded = self.regularizer.losses(
+            output.code, lambda: self.comm.graph(output.talk, update.layout), update
+        )
+        return Losses(spoken.penalties | coded.penalties, spoken.diagnostics | coded.diagnostics)
 
 
 def best_available(scores: Tensor, available: Tensor) -> Tensor:

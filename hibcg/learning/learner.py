@@ -101,7 +101,9 @@ class Learner(nn.Module):
 
         errors = taken - targets
         td_loss = mean(errors.square())
-        update = Update(inputs.layout, t_env, inputs.obs, output.q, batch.state, target_best, targets, td_loss)
+        update = Update(
+            inputs.layout, t_env, inputs.obs, output.q, batch.state, target_best, targets, td_loss
+        )
         losses = self.controller.losses(output, update)
         terms = {"loss_td": td_loss} | losses.penalties
         loss = torch.stack(list(terms.values())).sum()
