@@ -13,10 +13,12 @@ import numpy as np
 import pytest
 import torch
 from conftest import TINY_RUN, curves, read, tiny
+from matplotlib.figure import Figure
 from matplotlib.image import imread
 
 from hibcg.analysis.dumps import load_dump
-from hibcg.analysis.figures import draw_episode
+from hibcg.analysis.figures import draw_matrix
+from hibcg.analysis.graphs import Graphs
 from hibcg.configs.loader import preset_names
 from hibcg.envs.planted import Planted
 from hibcg.runners import evaluate, graphs
@@ -186,8 +188,9 @@ def test_inspect_draws_the_adjacency_ordered_by_group(battle):
     assert main(["inspect", str(battle), "--out", "figures/graph.png"]) == 0
     assert imread("figures/graph.png").std() > 0
     adjacency, groups = np.arange(16.0).reshape(1, 1, 1, 4, 4), np.array([[[1, -1, 0, 1]]])
-    figure = draw_episode({"adjacency": adjacency, "groups": groups, "alive": groups >= 0}, 0)
-    assert figure.axes[0].images[0].get_array().tolist() == [[10, 8, 11], [2, 0, 3], [14, 12, 15]]
+    episode = Graphs.of({"adjacency": adjacency, "groups": groups, "alive": groups >= 0})
+    image = draw_matrix(Figure().subplots(), episode, 0, 0)
+    assert image.get_array().tolist() == [[0, 8, 11], [2, 0, 3], [14, 12, 0]]  # self-loops are no edges
 
 
 class Runs:
@@ -205,8 +208,8 @@ class Runs:
         ("inspect run/config.json", "not a graph dump"),
         ("inspect pickled", "not a graph dump"),
         ("inspect later.npz", "from a later hibcg"),
-        ("inspect silent.npz", "don't communicate"),
-        ("inspect run --out x.gif", "ends in .png"),
+        ("inspect silent.npz", "nothing to show"),
+        ("inspect run --out x.gif", "ends in .html or .png or .pdf"),
         ("inspect run --episode 7", "episodes 0 to 2"),
     ],
 )
