@@ -77,7 +77,8 @@ def draw_field(axes: Axes, episode: Graphs, t: int) -> None:
         LineCollection(list(_arcs(places[senders], places[receivers])), colors=shades, lw=0.8)
     )
     size = np.clip(1200 / len(alive), 14, 70)
-    axes.scatter(*places[alive].T, s=size, c=colours[alive], edgecolors="white", linewidths=0.5, zorder=3)
+    x, y = places[alive].T
+    axes.scatter(x, y, s=size, c=colours[alive], edgecolors="white", linewidths=0.5, zorder=3)
     axes.set_title(f"step {t}: {alive.sum()} living agents", fontsize=10)
     notes = {
         "on a ring": episode.positions is None,

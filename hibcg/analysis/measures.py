@@ -28,7 +28,7 @@ FINDINGS = [
         "Density",
         "{density:.1%}",
         "within {density_within:.1%}; across {density_across:.1%}",
-        "The share of ordered pairs of living agents with an edge in any layer, and within and across groups.",
+        "The share of ordered pairs of living agents with an edge in any layer; also by their groups.",
     ),
     Finding(
         "Edges that are right",

@@ -21,7 +21,7 @@ def output(path: Path) -> Iterator[BinaryIO]:
         with atomic_write(path) as file:
             yield file
     except OSError as error:
-        raise RunError(f"can't write {path}: {error.strerror}. Choose another place.") from None
+        raise RunError(f"can't write {path}: {error.strerror or error}. Choose another place.") from None
 
 
 def printable(text: str) -> str:

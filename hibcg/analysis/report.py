@@ -105,8 +105,15 @@ def _require(name: str, known: set[str], kind: str) -> None:
 
 def _curve_rows(results: Sequence[Result], kind: str) -> list[Row]:
     return [
-        {"task": result.pool.task, "method": result.pool.label, "seeds": len(result.curves)}
-        | {"step": int(step), "mean": float(mean), "low": float(low), "high": float(high)}
+        {
+            "task": result.pool.task,
+            "method": result.pool.label,
+            "seeds": len(result.curves),
+            "step": int(step),
+            "mean": float(mean),
+            "low": float(low),
+            "high": float(high),
+        }
         for result in results
         if result.curves
         for step, mean, low, high in zip(*band(list(result.curves.values()), kind), strict=True)
@@ -124,7 +131,7 @@ def _tables(
         cells += ["-"] * (len(heading) - len(cells))
         titled.setdefault(f"{metric} on {row['task']}", [heading]).append(cells)
     if aggregate:
-        title = f"{metric} over {aggregate[0]['tasks']} tasks, each scaled from its worst seed (0) to its best (1)"
+        title = f"{metric} over {aggregate[0]['tasks']} tasks, each from 0 (worst seed) to 1 (best)"
         titled[title] = [
             ["Method", "Runs", "IQM"],
             *([r["method"], str(r["seeds"]), _iqm(r)] for r in aggregate),

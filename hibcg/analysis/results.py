@@ -14,7 +14,12 @@ from hibcg.analysis.runs import Curve, Run
 from hibcg.analysis.scores import chance_of_beating, deviation, interquartile_mean, score
 
 Row = dict[str, str | int | float]
-ENDINGS = {"FAILED": "crashed", "INTERRUPTED": "was interrupted", "RUNNING": "was killed or is still running"}
+ENDINGS = {
+    "QUEUED": "is waiting to start",
+    "FAILED": "crashed",
+    "INTERRUPTED": "was interrupted",
+    "RUNNING": "was killed or is still running",
+}
 
 
 @dataclass

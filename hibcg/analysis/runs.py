@@ -17,8 +17,8 @@ MAX_BYTES = 256_000_000  # of one JSON file
 MAX_LABEL_KEYS = 3
 # Keys that change neither what is learned nor how it is tested.
 INCIDENTAL = """seed env_args.seed threads use_cuda buffer_cpu_only local_results_path dump_episodes
-    save_model save_model_interval log_interval *_log_interval use_tensorboard use_wandb wandb_* observers*
-    repeat_id hypergroup"""
+    save_model save_model_interval log_interval *_log_interval use_tensorboard use_wandb wandb_*
+    observers observers.* repeat_id hypergroup"""
 Settings = Mapping[str, str]  # dotted keys, and their values as JSON
 
 

@@ -54,7 +54,8 @@ def interquartile_mean(tasks: Sequence[np.ndarray]) -> tuple[float, float, float
         return float(statistic(*tasks)), math.nan, math.nan
     ordered = [np.sort(scores) for scores in tasks]  # so that folder names don't move the interval
     result = stats.bootstrap(ordered, statistic, n_resamples=RESAMPLES, method="percentile", rng=0)
-    return float(statistic(*tasks)), *map(float, result.confidence_interval)
+    low, high = result.confidence_interval
+    return float(statistic(*tasks)), float(low), float(high)
 
 
 def chance_of_beating(scores: np.ndarray, baseline: np.ndarray) -> float:

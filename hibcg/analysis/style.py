@@ -6,7 +6,7 @@ from hibcg.analysis.graphs import Graphs
 
 GROUPS = ["#0f9d76", "#e8830c", "#7061d0", "#1f8fd6", "#c95fae", "#86991b", "#9a6a3a", "#39b5c0"]
 ACROSS, WRONG = "#3d4757", "#d8213b"  # an edge between groups; one that differs from the right graph
-MAX_EDGES = 1500  # drawn on a field; more would hide it
+MAX_EDGES = 1000  # drawn on a field; more would hide it
 MAX_LABELLED_AGENTS = 30
 BOW = 0.18  # of an edge, as a share of its length
 CAMERA_STEPS = 5  # that a close-up looks over

@@ -3,12 +3,13 @@
 import math
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from hibcg.analysis.dumps import find_dump
-from hibcg.analysis.folders import numbered_files
+from hibcg.analysis.folders import RunError, numbered_files
 from hibcg.analysis.graphs import Graphs, load_graphs
 from hibcg.analysis.measures import measure
 from hibcg.analysis.output import printable
@@ -67,12 +68,14 @@ def t_env(dump: Path) -> int | None:
 
 def when(dump: Path) -> str:
     step = t_env(dump)
-    return printable(dump.name) if step is None else f"after {step:,} training steps"
+    return "at an unknown training step" if step is None else f"after {step:,} training steps"
 
 
 def _open(source: Path) -> Subject:
     newest = find_dump(source)
     dumps = [newest] if source.is_file() else numbered_files(newest.parent, ".npz")
-    graphs = newest.absolute().parent
-    recorded = graphs.name == "graphs" and (graphs.parent / "run.json").exists()
-    return Subject(dumps, Run.read(graphs.parent) if recorded else None, printable(str(source)))
+    folder, run = newest.absolute().parent, None
+    if folder.name == "graphs":
+        with suppress(RunError):  # graphs are worth seeing without their record
+            run = Run.read(folder.parent)
+    return Subject(dumps, run, printable(str(source)))

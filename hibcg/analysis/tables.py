@@ -37,16 +37,17 @@ def markdown(table: Table) -> str:
 
 
 def latex(table: Table, caption: str) -> str:
-    """A float that needs the booktabs package."""
+    """A float that shrinks to fit the line. It needs the booktabs and graphicx packages."""
     escapes = str.maketrans(LATEX)
     heading, *rows = (" & ".join(cell.translate(escapes) for cell in row) + r" \\" for row in table)
     lines = [
         r"\begin{table}[!ht]",
         r"\centering\footnotesize",
         rf"\caption{{{caption.translate(escapes)}}}",
+        r"\smallskip\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{l{'c' * (len(table[0]) - 1)}}}",
         *(r"\toprule", heading, r"\midrule", *rows, r"\bottomrule"),
-        r"\end{tabular}",
+        r"\end{tabular}}",
         r"\end{table}",
     ]
     return "\n".join(lines)

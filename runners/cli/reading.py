@@ -72,7 +72,7 @@ def _inspect(args: argparse.Namespace) -> int:
     print(*map(summary, subjects), sep="\n")
     dump = subjects[0].dumps[-1]
     stem = f"{dump.stem}-compared" if args.other else dump.stem
-    for out in args.out or [dump.with_name(stem + ending) for ending in (".html", ".png")]:
+    for out in args.out or [dump.with_name(stem + ending) for ending in (".png", ".html")]:
         write(subjects, out, args.episode)
         print(out)
     return 0
