@@ -12,6 +12,7 @@ from hibcg.configs.validation import validate
 # Where a run works and what it writes. Runs that differ only in these are the same experiment.
 INCIDENTAL = (
     *("threads", "use_cuda", "local_results_path", "save_model_interval", "checkpoint_replay"),
+    *("use_tensorboard", "use_wandb", "wandb_mode", "wandb_team", "wandb_project", "observers"),
     *("env_args.workers", "env_args.timeout", "env_args.max_restarts"),
 )
 MEASURING = ("test_interval", "test_nepisode", "log_interval", "dump_episodes")

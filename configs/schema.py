@@ -55,6 +55,14 @@ class RunOptions(BaseModel, extra="forbid"):
         True, description="Checkpoints hold the replay. false: they are small, and resuming is inexact."
     )
     local_results_path: str = Field("results", min_length=1, description="The folder that runs go under.")
+    use_tensorboard: bool = Field(False, description="Also write the metrics for TensorBoard.")
+    use_wandb: bool = Field(False, description="Also log the metrics with Weights & Biases.")
+    wandb_mode: Literal["offline", "online"] = Field("offline", description="Offline runs are synced later.")
+    wandb_team: str | None = Field(None, description="W&B's entity. Null is your default one.")
+    wandb_project: str = Field("hibcg", min_length=1, description="W&B's project.")
+    observers: dict[
+        Literal["file", "gcs", "mongo", "s3", "slack", "sql", "telegram", "tinydb"], dict[str, Any] | bool
+    ] = Field({}, description="More of sacred's observers, each with its arguments.")
     use_cuda: bool | None = Field(None, description="Null uses a GPU if there is one.")
     threads: int | None = Field(None, ge=1, le=1024, description="Null uses the available cores, up to 8.")
 

@@ -19,12 +19,11 @@ from hibcg.analysis.folders import RunError, atomic_write, numbered_files, remov
 from hibcg.configs import ConfigError
 from hibcg.configs.schema import Config
 from hibcg.configs.validation import validate
+from hibcg.runners.loggers import Curves, Loggers
 
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", "pkg_resources is deprecated")
     from sacred.observers import FileStorageObserver
-
-Curves = dict[str, dict[str, list[Any]]]  # each metric's `steps`, `values` and `timestamps`
 
 
 class BusyError(RunError):
@@ -122,30 +121,48 @@ class Record:
 
     @contextmanager
     def running(
-        self, config: Config, device: str, versions: Mapping[str, str], resumed: Mapping[str, Any]
+        self,
+        config: Config,
+        device: str,
+        versions: Mapping[str, str],
+        resumed: Mapping[str, Any],
+        loggers: Loggers,
     ) -> Iterator[None]:
         """Records the start, or the resumption at `resumed["step"]`, and how the run ended."""
-        self.observer.started_event(**self._start(config, device, versions, resumed))
+        start, self.loggers = self._start(config, device, versions, resumed), loggers
+        self.observer.started_event(**start)
         try:
             self._forget_after(resumed["step"])
+            loggers.start(self.folder, start, self.curves)
             yield
         except KeyboardInterrupt:
-            self.observer.interrupted_event(_now(), "INTERRUPTED")
+            self._end("interrupted_event", "INTERRUPTED")
             raise
         except BaseException as error:
             with suppress(OSError):  # a full disk may be the very cause
-                self.observer.failed_event(_now(), traceback.format_exception(error))
+                self._end("failed_event", traceback.format_exception(error))
             raise
-        self.observer.completed_event(_now(), self.latest("test_return_mean"))
+        self._end("completed_event", self.latest("test_return_mean"))
 
     def log(self, t_env: int, metrics: Mapping[str, float]) -> None:
         now = _now()
-        for name, value in metrics.items():
-            curve = self.curves.setdefault(name, {})
-            for column, item in {"steps": t_env, "values": value, "timestamps": now.isoformat()}.items():
-                curve.setdefault(column, []).append(item)
+        points: Curves = {
+            name: {"steps": [t_env], "values": [value], "timestamps": [now.isoformat()]}
+            for name, value in metrics.items()
+        }
+        for name, point in points.items():
+            for column, items in point.items():
+                self.curves.setdefault(name, {}).setdefault(column, []).extend(items)
+        result = self.latest("test_return_mean")
         self.observer.save_json(self.curves, "metrics.json")
-        self.observer.heartbeat_event({}, "", now, self.latest("test_return_mean"))
+        self.observer.heartbeat_event({}, "", now, result)
+        self.loggers.log(points, now, result)
+
+    def _end(self, event: str, outcome: object) -> None:
+        try:
+            getattr(self.observer, event)(_now(), outcome)
+        finally:
+            self.loggers.end(event, _now(), outcome)
 
     def _start(
         self, config: Config, device: str, versions: Mapping[str, str], resumed: Mapping[str, Any]

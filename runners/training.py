@@ -24,6 +24,7 @@ from hibcg.runners.build import build_env, build_learner
 from hibcg.runners.checkpoints import Checkpoint, Checkpoints, fitting, warn
 from hibcg.runners.episodes import EpisodeRunner, Result, draw_seeds, summarise
 from hibcg.runners.evaluation import play_tests
+from hibcg.runners.loggers import Loggers
 from hibcg.runners.progress import Display
 from hibcg.runners.record import Record, create, hold, read_config, read_status
 
@@ -86,6 +87,7 @@ class Training:
 
     def __init__(self, config: Config, env: VectorEnv, device: torch.device) -> None:
         self.plan = machine.plan_replay(env.spec, config.buffer_size)
+        self.loggers = Loggers(config)
         torch.manual_seed(config.seed)
         # Separate streams, so that testing more or less often does not change what is learned.
         self.rngs = np.random.default_rng(config.seed).spawn(3)
@@ -122,10 +124,11 @@ class Training:
     def run(self, stop: signals.Stop, resumed: Mapping[str, Any]) -> None:
         config, folder = self.config, self.record.folder
         versions = machine.versions() | self.runner.env.versions()
+        resumed = {"step": self.t_env, **resumed}
         how_to_resume = f"hibcg resume {shlex.quote(str(folder))}"
         print(f"{self.plan}\nRun folder: {folder}", flush=True)
         try:
-            with self.record.running(config, str(self.device), versions, {"step": self.t_env, **resumed}):
+            with self.record.running(config, str(self.device), versions, resumed, self.loggers):
                 self._work(stop)
         except signals.Interrupted:
             print(f"Interrupted. Saved {self.checkpoints.newest}\nContinue with: {how_to_resume}")

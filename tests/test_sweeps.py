@@ -19,7 +19,7 @@ from hibcg.envs.text import write
 from hibcg.runners import record, resume, sweep, sweeps
 from hibcg.runners.cli import main
 from hibcg.runners.sweeps import base, local
-from hibcg.runners.training import train_config
+from hibcg.runners.training import Training, train_config
 
 COMMON = {key: value for key, value in TINY_RUN.items() if key not in ("seed", "threads")}
 GRID = "grid: {config: qmix, env_config: planted, seed: 1}\n"
@@ -197,6 +197,51 @@ def test_sigterm_to_a_sweep_saves_its_runs():
     assert process.returncode == 143 and b"same command" in output
     assert [record.read_status(runs / name) for name in "12"] == ["INTERRUPTED", "QUEUED"]
     assert any(runs.glob("1/checkpoints/[1-9]*.pt"))
+
+
+@pytest.fixture
+def slurm(monkeypatch):
+    """Stand-ins for Slurm's commands. The queue is the file `queue`, and `sbatch` keeps its scripts."""
+    scripts = {
+        "sbatch": 'cat "$1" >> submitted; echo Submitted batch job 7',
+        "squeue": "cat queue",
+        "srun": "",
+    }
+    Path("bin").mkdir()
+    Path("queue").touch()
+    for name, script in scripts.items():
+        Path("bin", name).write_text(f"#!/bin/sh\n{script}\n")
+        Path("bin", name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(Path("bin").absolute()), prepend=":")
+    monkeypatch.setattr("hibcg.runners.sweeps.slurm.POLL_SECONDS", 0)
+
+
+def test_slurm_is_asked_for_the_resources_once(slurm):
+    resources = {"cores": 3, "gpus": 1, "memory_gb": 1.5, "time_minutes": 90, "max_parallel": 2}
+    options = {"setup": "export SC2PATH=/games", "signal_seconds": 200, "options": {"account": "lab"}}
+    file = sweep_file({"seed": [1, 2, 3]}, resources=resources, slurm=options)
+    assert main(["sweep", file, "--executor", "slurm", "with", "slurm.partition=long"]) == 1
+    script = Path("submitted").read_text()
+    asked = "cpus-per-task=3 gres=gpu:1 mem=1536M time=90 array=0-2%2 partition=long signal=USR2@200 requeue"
+    assert all(f"#SBATCH --{flag}\n" in script for flag in [*asked.split(), "account=lab"])
+    assert script.index("export SC2PATH=/games") < script.index("srun")
+
+    Path("queue").write_text("7_0\n7_1\n7_2\n")
+    Path("bin/squeue").write_text("#!/bin/sh\ncat queue; : > queue\n")  # the jobs end after one look
+    sweep(file, "slurm")
+    assert Path("submitted").read_text() == script
+
+
+def test_a_job_hands_the_warning_signal_on_only_once_it_has_saved(monkeypatch):
+    run, seen = record.create(load_config("vdn", "planted", TINY_RUN)), []
+    learn = Training.learn
+    monkeypatch.setattr(Training, "learn", lambda self: (signal.raise_signal(signal.SIGUSR2), learn(self)))
+    before = signal.signal(signal.SIGUSR2, lambda *_: seen.append(record.read_status(run)))
+    try:
+        base.work(run, Path.cwd())
+    finally:
+        signal.signal(signal.SIGUSR2, before)
+    assert seen == ["INTERRUPTED"] and "Saved" in (run / "cout.txt").read_text()
 
 
 @pytest.mark.parametrize(
