@@ -21,7 +21,7 @@ ADJUSTABLE = ("t_max", *MEASURING, *INCIDENTAL)
 
 def flatten(config: Config) -> Settings:
     """Every setting, with a component's options under dotted keys."""
-    flat = {}
+    flat: Settings = {}
     for key, value in config.model_dump(mode="json").items():
         is_section = key.endswith("_args")
         flat |= {f"{key}.{option}": item for option, item in value.items()} if is_section else {key: value}

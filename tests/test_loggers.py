@@ -49,12 +49,12 @@ def test_wandb_logs_offline_under_one_id_across_a_resume(monkeypatch):
 # Sacred uses SQLAlchemy in ways that it warns of.
 @pytest.mark.filterwarnings("ignore:The ``declarative_base", "ignore::sqlalchemy.exc.SAWarning")
 def test_sacreds_observers_get_the_whole_record_and_config_json_no_secret(monkeypatch):
-    monkeypatch.setenv("DATABASE", "sqlite:///secret.db")
+    monkeypatch.setenv("DATABASE", "sqlite:///private.db")
     observers = {"file": {"basedir": "copies"}, "sql": {"url": "$DATABASE"}, "mongo": False}
     run = resume(broken_run(preset="vdn", observers=observers))
     assert curves(Path("copies/2")) == curves(run)
-    assert "secret" not in (run / "config.json").read_text()
-    with closing(sqlite3.connect("secret.db")) as database:
+    assert "private" not in (run / "config.json").read_text()
+    with closing(sqlite3.connect("private.db")) as database:
         rows = database.execute("select status, result, config from run order by id").fetchall()
     assert [row[0] for row in rows] == ["INTERRUPTED", "COMPLETED"]
     assert rows[1][1] == read(run, "run")["result"] and json.loads(rows[1][2]) == read(run, "config")

@@ -254,7 +254,10 @@ def test_shipped_sweeps_load_by_name(name, runs):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", preset_names("sweeps"))
-def test_every_cell_of_a_shipped_sweep_trains(name, game, in_process):
+def test_every_cell_of_a_shipped_sweep_trains(name, game, in_process, monkeypatch):
+    # One of the fake game's actions cuts its connection. In the workers, let it be an ordinary one.
+    (game / "sitecustomize.py").write_text("import fakes.battle\nfakes.battle.DISCONNECT = None")
+    monkeypatch.syspath_prepend(game)
     for map_name in ("3s5z", "1c3s5z", "MMM2", "25m", "8m_vs_9m"):
         (game / f"Maps/SMAC_Maps/{map_name}.SC2Map").touch()
     short = {"t_max": 1, "batch_size": 1, "buffer_size": 32, "replay_ratio": 0.01, "test_nepisode": 1}

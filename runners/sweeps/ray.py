@@ -1,5 +1,6 @@
 """Runs as tasks on a Ray cluster."""
 
+import logging
 import os
 from collections import deque
 from collections.abc import Iterator
@@ -22,7 +23,7 @@ class Ray(Executor):
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
         self.is_ours = not ray.is_initialized()
         try:
-            ray.init(include_dashboard=False, ignore_reinit_error=True, logging_level="warning")
+            ray.init(include_dashboard=False, ignore_reinit_error=True, logging_level=logging.WARNING)
         except (ConnectionError, ValueError) as error:
             raise ConfigError(f"can't join the Ray cluster; check RAY_ADDRESS. {error}") from None
 
@@ -35,7 +36,8 @@ class Ray(Executor):
             max_retries=resources.retries,
             max_calls=1,  # a fresh process for each run
         )(work)
-        waiting, running = deque(runs), {}
+        waiting = deque(runs)
+        running: dict[Any, Path] = {}
         while (waiting or running) and not stop.number:
             while waiting and len(running) < resources.max_parallel:
                 run = waiting.popleft()
