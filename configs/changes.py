@@ -12,6 +12,7 @@ from hibcg.configs.validation import validate
 # Where a run works and what it writes. Runs that differ only in these are the same experiment.
 INCIDENTAL = (
     *("threads", "use_cuda", "local_results_path", "save_model_interval", "checkpoint_replay"),
+    *("use_tensorboard", "use_wandb", "wandb_mode", "wandb_team", "wandb_project", "observers"),
     *("env_args.workers", "env_args.timeout", "env_args.max_restarts"),
 )
 MEASURING = ("test_interval", "test_nepisode", "log_interval", "dump_episodes")
@@ -20,7 +21,7 @@ ADJUSTABLE = ("t_max", *MEASURING, *INCIDENTAL)
 
 def flatten(config: Config) -> Settings:
     """Every setting, with a component's options under dotted keys."""
-    flat = {}
+    flat: Settings = {}
     for key, value in config.model_dump(mode="json").items():
         is_section = key.endswith("_args")
         flat |= {f"{key}.{option}": item for option, item in value.items()} if is_section else {key: value}

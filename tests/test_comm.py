@@ -8,11 +8,10 @@ import torch
 from conftest import update_of
 from torch.nn.utils.rnn import pack_padded_sequence
 
-from hibcg.comm import HIBCG, Layout, Sizes, groups
+from hibcg.comm import HIBCG, Layout, Sizes
 from hibcg.comm.blocks import block_sums
 from hibcg.comm.edges import Convolution, FirstGraph, Moments, gate
 from hibcg.comm.priors import MatchedPrior, Prior, PriorOptions
-from hibcg.envs.planted import Planted
 from hibcg.information import gaussian_kl
 
 OBS_DIM, AGENTS = 7, 6
