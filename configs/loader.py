@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from hibcg.configs import ConfigError
-from hibcg.configs.schema import REGISTRIES, Config
+from hibcg.configs.components import REGISTRIES, is_component
+from hibcg.configs.schema import Config
 from hibcg.configs.validation import chosen, section_of, suggest, validate
 from hibcg.envs.text import Plain, YamlError, parse, read_mapping
 
@@ -50,7 +51,7 @@ def load_config(
     # Presets' recipe values rank above all the presets; a file's own rank just above that file.
     recipes = [_take_recipe(preset, recipe) for preset in below]
     above = [part for layer in above for part in (layer, _take_recipe(layer, recipe))]
-    settings = _merge([{"name": Path(config).stem}, *below, *recipes, *above])
+    settings = _merge([{"name": Path(config).stem.rpartition(":")[2]}, *below, *recipes, *above])
     wanted, final = chosen(_merge([*below, *env.files]), "env"), chosen(settings, "env")
     if wanted != final:
         raise ConfigError(f"env={final} contradicts --env-config={env_config}. Use --env-config={final}.")
@@ -80,6 +81,9 @@ def preset_names(kind: str) -> list[str]:
 def _follow(name: str, kind: str, folder: Path = Path(), seen: tuple[Path, ...] = ()) -> _Chain:
     is_preset = name in preset_names(kind)
     file = PRESETS / kind / f"{name}.yaml" if is_preset else folder / os.path.expanduser(name)  # noqa: PTH111
+    component = {"envs": "env", "algs": "comm"}[kind]
+    if not is_preset and not file.is_file() and is_component(component, name):  # as if it had a preset
+        return _Chain([{component: name}])
     if not is_preset and not file.suffix and not file.is_file():
         raise ConfigError(
             f"unknown preset '{name}'. {suggest(name, preset_names(kind))} Or give a YAML file."

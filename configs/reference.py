@@ -7,7 +7,8 @@ from collections.abc import Container, Iterator
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from hibcg.configs.schema import REGISTRIES, Config, component_class, shared_keys
+from hibcg.configs.components import REGISTRIES, component_class
+from hibcg.configs.schema import Config, shared_keys
 
 BOUNDS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}
 

@@ -1,23 +1,16 @@
 """Every top-level key. Options that belong to a component are declared beside it and composed here."""
 
-import pkgutil
 import secrets
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from hibcg.comm import COMMS
 from hibcg.comm.priors import PriorOptions
-from hibcg.envs import ENVS
-from hibcg.learning.agent import AGENTS, AgentOptions
+from hibcg.configs.components import component_class
+from hibcg.learning.agent import AgentOptions
 from hibcg.learning.learner import LearnerOptions
-from hibcg.learning.mixers import MIXERS
-from hibcg.learning.regularizers import REGULARIZERS
 from hibcg.learning.replay import ReplayOptions
-
-# Each of these keys names a component, whose own options go under `<key>_args`.
-REGISTRIES = {"env": ENVS, "comm": COMMS, "agent": AGENTS, "mixer": MIXERS, "regularizer": REGULARIZERS}
 
 
 class RunOptions(BaseModel, extra="forbid"):
@@ -88,8 +81,9 @@ class Config(PriorOptions, AgentOptions, LearnerOptions, ReplayOptions, RunOptio
 
     @property
     def scenario(self) -> str:
-        """The map or its file's name, or the key of an environment that has none."""
-        return Path(self.env_args["map_name"]).stem if "map_name" in self.env_args else self.env_args["key"]
+        """The map or its file's name, or the key or name of an environment that has none."""
+        args = self.env_args
+        return Path(str(args["map_name"])).stem if "map_name" in args else str(args.get("key", self.env))
 
     def component(self, kind: str) -> Any:
         """The class that the key `kind` names."""
@@ -100,10 +94,6 @@ class Config(PriorOptions, AgentOptions, LearnerOptions, ReplayOptions, RunOptio
         model = self.component(kind).Options
         shared = {key: getattr(self, key) for key in shared_keys(kind, model)}
         return model(**shared, **getattr(self, f"{kind}_args"))
-
-
-def component_class(kind: str, name: str) -> Any:
-    return pkgutil.resolve_name(REGISTRIES[kind][name])
 
 
 def shared_keys(kind: str, model: type[BaseModel]) -> set[str]:

@@ -9,7 +9,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 
 from hibcg.configs import ConfigError
-from hibcg.configs.schema import REGISTRIES, Config, component_class, shared_keys
+from hibcg.configs.components import REGISTRIES, component_class, is_component, known
+from hibcg.configs.schema import Config, shared_keys
 from hibcg.envs.text import Plain, interpret
 
 EPYMARL_KEYS = {
@@ -57,8 +58,8 @@ def chosen(settings: dict[str, Any], kind: str) -> str:
     """The name of the component that `settings` choose."""
     name = settings.get(kind, Config.model_fields[kind].default)
     name = "none" if interpret(name) is None else str(name)
-    if name not in REGISTRIES[kind]:
-        raise ConfigError(f"unknown {kind} '{name}'. {suggest(name, REGISTRIES[kind])}")
+    if not is_component(kind, name):
+        raise ConfigError(f"unknown {kind} '{name}'. {suggest(name, known(kind))} Or give module:Class.")
     return name
 
 
@@ -83,8 +84,8 @@ def _unknown_key(key: str, keys: list[str], owner: str = "") -> ConfigError:
     """Compares last parts first, so that a key in the wrong section finds its place."""
     if key in EPYMARL_KEYS:
         return ConfigError(f"EPyMARL's key '{key}' is not used here: {EPYMARL_KEYS[key]}")
-    leaf = _nearest(key.rpartition(".")[2], (known.rpartition(".")[2] for known in keys))
-    nearest = _nearest(key, (known for known in keys if known.rpartition(".")[2] == leaf))
+    leaf = _nearest(key.rpartition(".")[2], (valid.rpartition(".")[2] for valid in keys))
+    nearest = _nearest(key, (valid for valid in keys if valid.rpartition(".")[2] == leaf))
     return ConfigError(f"unknown key '{key}'{owner}. Did you mean '{nearest}'?")
 
 

@@ -1,8 +1,10 @@
 """The protocol that every environment follows. Axes: B episodes, N agents, D inputs, A actions."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,6 +16,12 @@ SMAC_KIND_STARTS = 1, 2, 6  # after no-op come stop, the moves, and the attacks 
 
 class EnvError(Exception):
     """An environment is missing or misbehaves. The message names the cause and the fix."""
+
+
+def add_working_folder() -> None:
+    """Let the user's own modules be imported, though never in place of an installed one."""
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
 
 
 def unknown_map(choices: Iterable[str]) -> PydanticCustomError:

@@ -5,13 +5,12 @@ import os
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import BaseModel, Field
 
-from hibcg.envs.base import EnvError, Step, VectorEnv
+from hibcg.envs.base import EnvError, Step, VectorEnv, add_working_folder
 from hibcg.envs.contract import check_step
 from hibcg.envs.simulator import Frame, Profile, Simulator
 from hibcg.envs.workers import Crash, Host, Worker
@@ -41,8 +40,7 @@ class Batched(VectorEnv):
     def __init__(self, options: Options, size: int) -> None:
         workers = _cores() if options.workers is None else options.workers
         super().__init__(options, min(size, workers or size))
-        if str(Path.cwd()) not in sys.path:
-            sys.path.append(str(Path.cwd()))  # for the user's own environments
+        add_working_folder()
         self.restarts = [0] * self.size
         self.hosts: list[Host | Worker] = []
         try:

@@ -9,7 +9,7 @@ from hibcg.configs import ConfigError
 from hibcg.configs.schema import Config
 from hibcg.envs import Spec, VectorEnv
 from hibcg.envs.roles import WithRoles
-from hibcg.learning.agent import RnnAgent
+from hibcg.learning.agent import Agent
 from hibcg.learning.controller import Controller
 from hibcg.learning.learner import Learner
 
@@ -32,7 +32,7 @@ def build_controller(config: Config, spec: Spec) -> Controller:
     def build_comm(input_dim: int) -> Comm:
         return method(Sizes(input_dim, spec.n_agents, spec.state_dim), config.options("comm"))
 
-    def build_agent(message_dim: int) -> RnnAgent:
+    def build_agent(message_dim: int) -> Agent:
         return config.component("agent")(spec, message_dim, config.options("agent"))
 
     if method.on_memory:

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
+from hibcg.analysis.measures import rand_terms
 from hibcg.comm import Layout
 from hibcg.comm.blocks import block_sums, intra_and_cross, pair_counts, pair_distances
 from hibcg.envs import Step
@@ -44,8 +45,7 @@ class GraphMeter:
         self._add_blocks(graph, on, members, layout.to_frames(output.q), layout.pairs)
         self._add_groups(t, groups, members, layout)
         if step.roles is not None:
-            index = rand_index(members, known(step.roles).long())
-            self._add("group_rand_index", index.sum(), len(index))
+            self._add("group_rand_index", *role_agreement(members, known(step.roles).long()))
 
     def metrics(self) -> dict[str, float]:
         """A figure with nothing to be measured on, such as an empty block's density, is left out."""
@@ -89,17 +89,12 @@ class GraphMeter:
         self.sums[name] = sums[0] + total.double(), sums[1] + torch.as_tensor(count).double()
 
 
-def rand_index(members: Tensor, roles: Tensor) -> Tensor:
-    """The adjusted Rand index [F] between groups [F, N, G], zero for the dead, and roles [F, N]."""
-
-    def pairs(sizes: Tensor) -> Tensor:
-        return (sizes * (sizes - 1) / 2).flatten(1).sum(1)
-
+def role_agreement(members: Tensor, roles: Tensor) -> tuple[Tensor, Tensor]:
+    """The adjusted Rand index's two terms, between groups [F, N, G], zero for the dead, and roles [F, N]."""
     table = (members.mT @ one_hot(roles.clamp(min=0)).float()).double()
-    in_group, in_role = pairs(table.sum(2)), pairs(table.sum(1))
-    by_chance = in_group * in_role / pairs(table.sum((1, 2))[:, None]).clamp(min=1)
-    room = (in_group + in_role) / 2 - by_chance
-    return torch.where(room > 0, (pairs(table) - by_chance) / room, 1)
+    sizes = table.sum((1, 2)), table.sum(2), table.sum(1), table
+    pairs, *alike = ((size * (size - 1)).sum() for size in sizes)
+    return rand_terms(pairs.clamp(min=1), *alike)
 
 
 def muting_metrics(heard: list[Result], muted: list[Result]) -> dict[str, float]:

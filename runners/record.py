@@ -108,10 +108,6 @@ class Record:
     def latest(self, name: str) -> Any:
         return self.curves[name]["values"][-1] if name in self.curves else None
 
-    def at(self, t_env: int) -> dict[str, float]:
-        """The metrics that were last recorded at this step."""
-        return {name: self.latest(name) for name, curve in self.curves.items() if curve["steps"][-1] == t_env}
-
     def queue(self, config: Config) -> None:
         """Leave the run for `resume` to continue with this config."""
         self.observer.save_json(self.entry | {"status": "QUEUED"}, "run.json")

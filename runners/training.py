@@ -12,7 +12,8 @@ import numpy as np
 import torch
 
 from hibcg.analysis.dumps import save_dump
-from hibcg.analysis.verdict import verdict
+from hibcg.analysis.runs import Run
+from hibcg.analysis.verdict import JUDGED, verdict
 from hibcg.configs import ConfigError
 from hibcg.configs.changes import adjust, differences
 from hibcg.configs.loader import load_config
@@ -140,7 +141,7 @@ class Training:
                 f"at step {self.t_env:,}: {error}. What was saved before is safe. "
                 f"Fix that, and continue with: {how_to_resume}"
             ) from error
-        print(*verdict(self.record.at(self.t_env)), f"Finished: {folder}", sep="\n")
+        print(*verdict(Run.read(folder).at(self.t_env, JUDGED)), f"Finished: {folder}", sep="\n")
 
     def next_task(self) -> Callable[[], None] | None:
         config = self.config

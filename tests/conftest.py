@@ -65,9 +65,7 @@ def make_learner(preset="hibcg", **overrides):
 
 
 def update_of(obs, layout, t_env=10**9, **seen):
-    """An `Update` for a module on its own; what it is not given is None."""
-    rest = dict.fromkeys(["state", "best_action", "returns", "td_loss"]) | {"q": obs}
-    return Update(layout, t_env, obs, **rest | seen)
+    return Update(layout, t_env, obs, **seen)
 
 
 def random_frames(seed, lengths=(9, 4, 6, 1)):

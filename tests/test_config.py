@@ -3,8 +3,9 @@ from pathlib import Path
 import pytest
 
 from hibcg.configs import ConfigError
+from hibcg.configs.components import REGISTRIES, component_class
 from hibcg.configs.loader import PRESETS, load_config, parse_overrides, preset_names
-from hibcg.configs.schema import REGISTRIES, Config, component_class
+from hibcg.configs.schema import Config
 from hibcg.envs.text import write
 from hibcg.runners.cli import main
 

@@ -5,7 +5,8 @@ from conftest import read, tiny
 
 from hibcg.analysis.dumps import load_dump
 from hibcg.analysis.verdict import verdict
-from hibcg.runners.diagnostics import muting_metrics, rand_index
+from hibcg.runners.cli import main
+from hibcg.runners.diagnostics import muting_metrics, role_agreement
 
 HEALTHY = {
     "graph_density": 0.01,
@@ -22,7 +23,6 @@ HEALTHY = {
     ("groups", "roles", "index"),
     [
         ([0, 0, 1, 1], [1, 1, 0, 0], 1),
-        ([0, 0, 0, 0], [0, 0, 0, 0], 1),
         ([0, 0, 0, 0], [0, 0, 1, 1], 0),
         ([0, 1, 0, 1], [0, 0, 1, 1], -0.5),
         ([0, 0, 1, 2], [0, 0, 1, 1], 4 / 7),
@@ -31,7 +31,7 @@ HEALTHY = {
 )
 def test_the_adjusted_rand_index_by_hand(groups, roles, index):
     members = (torch.tensor([groups])[..., None] == torch.arange(3)).float()
-    assert rand_index(members, torch.tensor([roles])).item() == pytest.approx(index)
+    assert torch.div(*role_agreement(members, torch.tensor([roles]))).item() == pytest.approx(index)
 
 
 def test_the_logged_figures_are_those_of_the_dump():
@@ -79,10 +79,9 @@ def test_the_verdict_names_each_fault_and_only_then(change, words):
     assert words not in " ".join(verdict(HEALTHY))
 
 
-def test_a_run_closes_with_its_verdict(capsys):
-    tiny(mute=True)
+def test_a_run_closes_with_its_verdict_and_inspect_repeats_it(capsys):
+    assert main(["inspect", str(tiny(mute=True)), "--out", "page.html"]) == 0
     printed = capsys.readouterr().out
-    assert "The graph is empty" in printed
-    assert "Muting changes nothing" in printed
+    assert printed.count("The graph is empty") == printed.count("Muting changes nothing") == 2
     tiny("qmix")
     assert "Muting" not in capsys.readouterr().out

@@ -8,7 +8,7 @@ from hibcg.comm import Layout, groups
 from hibcg.comm.centroids import Centroids, relabel, ward
 from hibcg.configs import ConfigError
 from hibcg.envs.planted import Planted
-from hibcg.runners.diagnostics import rand_index
+from hibcg.runners.diagnostics import role_agreement
 
 
 def test_distance_ratios_by_hand():
@@ -51,7 +51,7 @@ def test_centroids_find_the_teams_and_their_number_on_every_seed(sizes, auto):
             divider.fit(batches[1 + update % 4], layout)
         found = divider(batches[0], layout, None)[0].argmax(-1)
         assert len(found.unique()) == len(sizes)
-        assert rand_index(layout.to_frames(torch.eye(8)[found]), roles).mean() > 0.95
+        assert torch.div(*role_agreement(layout.to_frames(torch.eye(8)[found]), roles)) > 0.95
 
 
 def test_auto_finds_one_group_in_pure_noise():

@@ -7,7 +7,8 @@ from pathlib import Path
 from hibcg.analysis.measures import findings
 from hibcg.analysis.output import file_format, output
 from hibcg.analysis.page import page
-from hibcg.analysis.subjects import Subject, when
+from hibcg.analysis.subjects import Subject, t_env, when
+from hibcg.analysis.verdict import JUDGED, verdict
 
 FORMATS = ("html", "png", "pdf")
 
@@ -23,6 +24,7 @@ def summary(subject: Subject) -> str:
             f"  {name:<22}{value:>7}   {beside}".rstrip()
             for name, value, beside, _ in findings(subject.numbers)
         ),
+        *(verdict(subject.run.at(t_env(subject.dumps[-1]), JUDGED)) if subject.run else ()),
     ]
     return "\n".join(lines)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -98,6 +98,12 @@ def by_step(graphs: Graphs) -> dict[str, np.ndarray]:
     return {name: ratio(*counts) for name, counts in _counts(graphs).items()}
 
 
+def rand_terms(pairs: Any, grouped: Any, same_role: Any, both: Any) -> tuple[Any, Any]:
+    """The adjusted Rand index as a numerator and a denominator, from counts of pairs of agents."""
+    chance = grouped * same_role / pairs
+    return both - chance, (grouped + same_role) / 2 - chance
+
+
 def findings(numbers: Mapping[str, float]) -> list[Finding]:
     """Measures and a test's metrics, put into words."""
 
@@ -147,6 +153,5 @@ def _measure_groups(graphs: Graphs) -> dict[str, np.ndarray]:
         masks = graphs.pairs, graphs.within, alike, graphs.within & alike
         pairs, grouped, same_role, both = (float(np.count_nonzero(mask)) for mask in masks)
         if 0 < same_role < pairs:  # the index means nothing with one role, or with one for each agent
-            chance = grouped * same_role / pairs
-            found["role_agreement"] = ratio(both - chance, (grouped + same_role) / 2 - chance)
+            found["role_agreement"] = ratio(*rand_terms(pairs, grouped, same_role, both))
     return found

@@ -1,7 +1,8 @@
 """Sacred's record of a run, ours or EPyMARL's, and the names that runs go by."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -69,6 +70,16 @@ class Run:
         except (LookupError, TypeError, ValueError, OverflowError):
             raise RunError(f"{self.folder / 'metrics.json'} has no plain numbers for {metric}") from None
         return Curve(*np.array(sorted(points.items())).T) if points else None
+
+    def at(self, step: int | None, metrics: Iterable[str]) -> dict[str, float]:
+        """Those of the metrics that have a finite value at a step."""
+        return {
+            name: value
+            for name in metrics
+            if (curve := self.curve(name))
+            for value in curve.values[curve.steps == step].tolist()
+            if math.isfinite(value)
+        }
 
 
 def task_name(config: dict[str, Any]) -> str:

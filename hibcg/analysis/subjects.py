@@ -1,6 +1,5 @@
 """What `inspect` looks at: a run folder or a single dump."""
 
-import math
 import os
 from collections.abc import Sequence
 from contextlib import suppress
@@ -43,12 +42,7 @@ class Subject:
 
     def tested(self, dump: Path) -> dict[str, float]:
         """The returns of the test that wrote a dump."""
-        return {
-            name: value
-            for name, (steps, values) in self.returns.items()
-            for value in values[steps == t_env(dump)].tolist()
-            if math.isfinite(value)
-        }
+        return self.run.at(t_env(dump), RETURNS) if self.run else {}
 
 
 def open_subjects(sources: Sequence[str | os.PathLike[str]]) -> list[Subject]:

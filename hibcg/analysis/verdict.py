@@ -7,6 +7,10 @@ FULL_DENSITY = 0.95
 COLLAPSED_RATE = 0.1  # nats a message
 COLLAPSED_VARIANCE = 1e-4
 NEGLIGIBLE = 0.01  # of the return
+JUDGED = (
+    *("graph_density", "graph_degree", "edge_precision", "edge_recall", "message_rate", "message_variance"),
+    *("test_return_mean", "test_return_muted_mean", "test_muting_stderr"),
+)
 
 
 def verdict(metrics: Mapping[str, float]) -> list[str]:
@@ -41,7 +45,7 @@ def _messages(metrics: Mapping[str, float]) -> str | None:
 
 
 def _muting(metrics: Mapping[str, float]) -> str | None:
-    if "test_return_muted_mean" not in metrics:
+    if not metrics.keys() >= {"test_return_mean", "test_return_muted_mean"}:
         return None
     heard, muted = metrics["test_return_mean"], metrics["test_return_muted_mean"]
     change = f"the test return goes from {heard:.3g} to {muted:.3g}"

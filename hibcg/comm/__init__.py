@@ -3,6 +3,7 @@
 from hibcg.comm.base import Comm, Losses, Sizes, Talk, Update
 from hibcg.comm.hibcg import HIBCG
 from hibcg.comm.layout import Layout
+from hibcg.comm.messenger import Messenger
 
 COMMS = {
     "hibcg": "hibcg.comm.hibcg:HIBCG",
@@ -12,4 +13,4 @@ COMMS = {
     "none": "hibcg.comm.base:Comm",
 }
 
-__all__ = ["COMMS", "HIBCG", "Comm", "Layout", "Losses", "Sizes", "Talk", "Update"]
+__all__ = ["COMMS", "HIBCG", "Comm", "Layout", "Losses", "Messenger", "Sizes", "Talk", "Update"]

@@ -3,10 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
+import torch
 from pydantic import BaseModel
 from torch import Tensor, nn
 
 from hibcg.comm.layout import Layout
+
+ABSENT = Tensor()
 
 
 class Sizes(NamedTuple):
@@ -25,16 +28,16 @@ class Talk:
 
 @dataclass
 class Update:
-    """What penalties can see of an update."""
+    """What penalties can see of an update. Our learner fills in all of it; another need not."""
 
     layout: Layout
     t_env: int
     obs: Tensor  # [R, D]
-    q: Tensor  # [R, A]
-    state: Tensor  # [T, B, S]
-    best_action: Tensor  # [R], by the target network
-    returns: Tensor  # [T, B, 1 or N], the TD targets
-    td_loss: Tensor
+    q: Tensor = ABSENT  # [R, A]
+    state: Tensor = ABSENT  # [T, B, S]
+    best_action: Tensor = ABSENT  # [R], by the target network
+    returns: Tensor = ABSENT  # [T, B, 1 or N], the TD targets
+    td_loss: Tensor = ABSENT
 
     def warmth(self, warmup: int, delay: int = 0) -> float:
         """Rises from 0 to 1 over `warmup` environment steps, after the first `delay`."""
@@ -47,6 +50,10 @@ class Losses:
 
     penalties: dict[str, Tensor] = field(default_factory=dict)
     diagnostics: dict[str, Tensor] = field(default_factory=dict)
+
+    def total(self) -> Tensor:
+        """The sum of the penalties."""
+        return sum(self.penalties.values(), torch.zeros(()))
 
 
 class NoOptions(BaseModel, extra="forbid"):

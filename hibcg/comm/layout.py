@@ -57,6 +57,10 @@ class Layout:
         """[F, N, ...] -> [R, ...]"""
         return frames.flatten(0, 1).index_select(0, self.slots)
 
+    def unframe(self, frames: Tensor) -> Tensor:
+        """[F, ...] -> [T, B, ...], with zeros where nobody is alive."""
+        return _scatter(frames, self.frames, self.shape[:2])
+
     @cached_property
     def pairs(self) -> Tensor:
         """[F, N, N]: 1 for two different living agents, else 0."""

@@ -1,9 +1,12 @@
 """The agent network, shared by all agents."""
 
+from typing import Any, ClassVar
+
 import torch
 from pydantic import BaseModel, Field
 from torch import Tensor, nn
 
+from hibcg.comm.base import NoOptions
 from hibcg.envs import Spec
 from hibcg.learning.batch import Inputs
 from hibcg.learning.gru import run_gru
@@ -17,13 +20,27 @@ class AgentOptions(BaseModel, extra="forbid"):
     obs_last_action: bool = Field(True, description="Give each agent its previous action.")
 
 
-class RnnAgent(nn.Module):
+class Agent(nn.Module):
+    """Turns inputs and messages into the features that the Q head reads. One network serves all agents."""
+
+    Options: ClassVar[type[BaseModel]] = NoOptions
+    width: int  # of the features
+
+    def __init__(self, spec: Spec, message_dim: int, options: Any) -> None:
+        super().__init__()
+
+    def forward(self, inputs: Inputs, messages: Tensor, hidden: Any) -> tuple[Tensor, Any]:
+        """Features [R, width] given `messages` [R, W], and what to carry on as `hidden`; at first None."""
+        raise NotImplementedError
+
+
+class RnnAgent(Agent):
     """Linear, ReLU, GRU. Index and last action are looked up rather than multiplied as one-hots."""
 
     Options = AgentOptions
 
     def __init__(self, spec: Spec, message_dim: int, options: AgentOptions) -> None:
-        super().__init__()
+        super().__init__(spec, message_dim, options)
         self.width = hidden = options.hidden_dim
         self.encode = nn.Linear(spec.obs_dim + message_dim, hidden)
         bound = self.encode.in_features**-0.5
@@ -36,7 +53,7 @@ class RnnAgent(nn.Module):
         self.gru = nn.GRU(hidden, hidden)
 
     def forward(self, inputs: Inputs, messages: Tensor, hidden: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Features [R, H] and the state [B * N, H] after these steps, given `messages` [R, W]."""
+        """Its hidden state is [B * N, H]."""
         layout, obs_dim = inputs.layout, inputs.obs.shape[1]
         w_obs, w_messages = self.encode.weight.tensor_split([obs_dim], dim=1)
         # One bias for each pair of index and last action, so that a row needs a single lookup.

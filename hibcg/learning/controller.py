@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from hibcg.comm import Comm, Losses, Talk, Update
 from hibcg.envs import Spec
-from hibcg.learning.agent import RnnAgent
+from hibcg.learning.agent import Agent
 from hibcg.learning.batch import Inputs
 from hibcg.learning.regularizers import Code, Regularizer
 
@@ -17,7 +17,7 @@ class Memory(NamedTuple):
     """What is carried from one step to the next. The default starts an episode."""
 
     comm: Any = None
-    agent: Tensor | None = None
+    agent: Any = None
 
 
 class Output(NamedTuple):
@@ -28,7 +28,7 @@ class Output(NamedTuple):
 
 
 class Controller(nn.Module):
-    def __init__(self, comm: Comm, agent: RnnAgent, regularizer: Regularizer, spec: Spec, mute: bool) -> None:
+    def __init__(self, comm: Comm, agent: Agent, regularizer: Regularizer, spec: Spec, mute: bool) -> None:
         """Inputs past `spec.obs_dim`, such as roles, reach only `comm`."""
         super().__init__()
         self.comm, self.agent, self.obs_dim, self.mute = comm, agent, spec.obs_dim, mute

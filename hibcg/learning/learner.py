@@ -106,7 +106,7 @@ class Learner(nn.Module):
         )
         losses = self.controller.losses(output, update)
         terms = {"loss_td": td_loss} | losses.penalties
-        loss = torch.stack(list(terms.values())).sum()
+        loss = td_loss + losses.total()
         summary = {
             "td_error_abs": mean(errors.abs()),
             "q_taken_mean": mean(taken),
