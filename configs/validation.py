@@ -116,7 +116,7 @@ def _typed(written: Any, annotation: Any, key: str, otherwise: str = "") -> Any:
     if wants_text and isinstance(written, str) and not (value is None and type(None) in types):
         return str(written)
     words = [word for kind in types if typing.get_origin(kind) is Literal for word in typing.get_args(kind)]
-    if words:  # a number or a word, as group_num is
+    if words and typing.get_origin(annotation) is typing.Union:  # a number or a word, as group_num is
         return value if value in words else _typed(written, float, key, f" or {' or '.join(words)}")
     if int in types or float in types:
         value = interpret(Plain(written))

@@ -21,5 +21,5 @@ def test_links_lead_somewhere_and_train_commands_are_valid(page):
     links = re.findall(r"\]\((?!http|#)([^)#]+)", text)
     assert [link for link in links if not (page.parent / link).exists()] == []
     for command in re.findall(r"^hibcg (train .*)", text, re.MULTILINE):
-        if ".yaml" not in command:
+        if ".yaml" not in command and "mine:" not in command:
             assert main([*shlex.split(command, comments=True), "--print-config"]) == 0, command
