@@ -1,6 +1,7 @@
 """Times one learner update beside the peers' own code, on the same episodes and network sizes.
 
     python benchmarks/update.py --epymarl PATH --gacg PATH [--shapes 3s5z MMM2 battle_64]
+    python benchmarks/update.py --regularizers
 
 Each path is a checkout that you already have; leave one out to skip that peer. Contenders run in processes
 of their own and take short turns, so that a change in the machine's load hits all alike.
@@ -33,6 +34,7 @@ from hibcg.runners import machine
 from hibcg.runners.build import build_learner
 
 EPISODES = 32
+WARM = 10**9  # a step by which every penalty is on
 TURN_SECONDS = 0.5  # a turn is at least one update
 OUR_SPIN, OPENMP_SPIN = os.environ["GOMP_SPINCOUNT"], "300000"
 Update = Callable[[], object]
@@ -66,9 +68,9 @@ def random_episodes(spec: Spec) -> dict[str, np.ndarray]:
     }
 
 
-def our_update(preset: str, shape: Shape) -> Update:
+def our_update(preset: str, regularizer: str, shape: Shape) -> Update:
     spec, data = shape.spec, random_episodes(shape.spec)
-    overrides: dict[str, Any] = {"hidden_dim": shape.hidden_dim, "seed": 0}
+    overrides: dict[str, Any] = {"hidden_dim": shape.hidden_dim, "regularizer": regularizer, "seed": 0}
     if preset == "hibcg":
         overrides |= {"group_num": 2, "comm_args.message_ratio": shape.message_ratio}
     device = machine.prepare(use_cuda=False, threads=torch.get_num_threads())
@@ -80,7 +82,7 @@ def our_update(preset: str, shape: Shape) -> Update:
         recorder.add(alive, data["state"][:, t], actions, data["reward"][:, t - 1], obs, available)
     episodes = recorder.episodes(np.full(EPISODES, spec.episode_limit), np.zeros(EPISODES, bool))
     batch = collate([Window(episode, 0, 0, len(episode)) for episode in episodes], spec, device)
-    return lambda: learner.update(batch, 0)
+    return lambda: learner.update(batch, WARM)
 
 
 def peer_update(checkout: Path, preset: str, shape: Shape) -> Update:
@@ -155,12 +157,20 @@ def race(contenders: list[tuple[Any, ...]], shape: Shape, threads: int) -> list[
     return [statistics.median(times) for times in zip(*rounds[1:], strict=True)]
 
 
+def compare_regularizers(shape: str, preset: str, threads: int) -> None:
+    names = "dual_kl", "ceb", "shape"
+    plain, *others = race([(our_update, preset, name) for name in ("none", *names)], SHAPES[shape], threads)
+    added = "".join(f"  {name} {t / plain - 1:+.0%}" for name, t in zip(names, others, strict=True))
+    print(f"{shape:<10} {preset:<6}{plain * 1e3:8,.0f} ms{added}", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--epymarl", type=Path, help="a checkout of uoe-agents/epymarl")
     parser.add_argument("--gacg", type=Path, help="a checkout of Wei9711/GACG")
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
+    parser.add_argument("--regularizers", action="store_true", help="time each against none, without peers")
     args = parser.parse_args()
     matches = [("qmix", "EPyMARL", args.epymarl, "qmix"), ("hibcg", "GACG", args.gacg, "gacg")]
     for _, peer, checkout, _ in matches:
@@ -170,8 +180,11 @@ def main() -> None:
     print(f"torch {torch.__version__}, {args.threads} threads, {EPISODES} episodes an update")
     for name in args.shapes:
         for preset, peer, checkout, their_preset in matches:
+            if args.regularizers:
+                compare_regularizers(name, preset, args.threads)
+                continue
             contenders = [
-                (our_update, preset),
+                (our_update, preset, "none"),
                 *([(peer_update, checkout, their_preset)] if checkout else []),
             ]
             ours, *theirs = race(contenders, SHAPES[name], args.threads)

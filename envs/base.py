@@ -11,8 +11,6 @@ import numpy as np
 from pydantic import BaseModel
 from pydantic_core import PydanticCustomError
 
-SMAC_KIND_STARTS = 1, 2, 6  # after no-op come stop, the moves, and the attacks or heals
-
 
 class EnvError(Exception):
     """An environment is missing or misbehaves. The message names the cause and the fix."""

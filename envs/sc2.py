@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from pydantic import Field, field_validator
 
-from hibcg.envs.base import SMAC_KIND_STARTS, EnvError, Spec, unknown_map
+from hibcg.envs.base import EnvError, Spec, unknown_map
 from hibcg.envs.batched import Batched, workers_field
 from hibcg.envs.simulator import Frame, Profile, Simulator, install_command, require
+from hibcg.envs.smac_rules import KIND_STARTS, RewardOptions
 
 # SMAC's maps, and how many types of allied unit each has.
 ROLES = {
@@ -26,7 +27,7 @@ STATS = ("battle_won", "dead_allies", "dead_enemies")
 DEFAULT_FOLDER = "/Applications/StarCraft II" if sys.platform == "darwin" else "~/StarCraftII"
 
 
-class GameOptions(Batched.Options):
+class GameOptions(RewardOptions, Batched.Options):
     """The arguments that SMAC and SMACv2 share."""
 
     workers: int | None = workers_field(None, least=1)
@@ -57,14 +58,6 @@ class GameOptions(Batched.Options):
     state_timestep_number: bool = Field(
         False, description="The state holds the share of the time limit used."
     )
-    reward_sparse: bool = Field(False, description="Reward only a win or a defeat.")
-    reward_only_positive: bool = Field(True, description="Leave the allies' losses out of the reward.")
-    reward_death_value: float = Field(10, ge=0, le=1e6, description="Reward for a kill.")
-    reward_win: float = Field(200, ge=0, le=1e6, description="Reward for a win.")
-    reward_defeat: float = Field(0, ge=-1e6, le=0, description="Reward for a defeat.")
-    reward_negative_scale: float = Field(0.5, ge=0, le=1e6, description="Weight of the allies' losses.")
-    reward_scale: bool = Field(True, description="Scale rewards so that a win returns `reward_scale_rate`.")
-    reward_scale_rate: float = Field(20, gt=0, le=1e6, description="The scaled return of a win.")
     replay_dir: str = Field("", description="If set, each game saves a replay there when it closes.")
     replay_prefix: str = Field("", pattern="^[^/]*$", description="The start of a replay's name.")
     heuristic_ai: bool = Field(False, description="SMAC's heuristic plays, and the agents are ignored.")
@@ -82,7 +75,7 @@ class Game(Simulator):
         self.game = self.build(self._arguments(seed=0))
         sizes = self.game.get_env_info()
         keys = ("n_agents", "obs_shape", "state_shape", "n_actions", "episode_limit")
-        spec = Spec(*(sizes[key] for key in keys), kind_starts=SMAC_KIND_STARTS)
+        spec = Spec(*(sizes[key] for key in keys), kind_starts=KIND_STARTS)
         version = f"build {build}" if options.game_version in (None, "latest") else options.game_version
         self.profile = Profile(spec, versions={"StarCraft II": version})
 

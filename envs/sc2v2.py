@@ -12,6 +12,7 @@ from hibcg.envs.base import unknown_map
 from hibcg.envs.batched import Batched
 from hibcg.envs.sc2 import Game, GameOptions
 from hibcg.envs.simulator import require
+from hibcg.envs.smac_rules import TEAM_SIZES
 
 # Each race's units with their chances, and the units that cannot make up a whole team.
 RACES = {
@@ -19,7 +20,6 @@ RACES = {
     "terran": ({"marine": 0.45, "marauder": 0.45, "medivac": 0.1}, ["medivac"]),
     "zerg": ({"zergling": 0.45, "baneling": 0.1, "hydralisk": 0.45}, ["baneling"]),
 }
-SIZES = ["5_vs_5", "8_vs_8", "10_vs_10", "10_vs_11", "20_vs_20", "20_vs_23"]  # all published but 8_vs_8
 SCENARIO = re.compile(rf"({'|'.join(RACES)})_([1-9][0-9]?)_vs_([1-9][0-9]?)")
 
 
@@ -80,7 +80,7 @@ class SMACv2(Batched):
         @classmethod
         def _is_scenario(cls, name: str) -> str:
             if not SCENARIO.fullmatch(name):
-                raise unknown_map(f"{race}_{size}" for race in RACES for size in SIZES)
+                raise unknown_map(f"{race}_{size}" for race in RACES for size in TEAM_SIZES)
             return name
 
         @property

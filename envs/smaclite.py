@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from pydantic import Field, field_validator
 
-from hibcg.envs.base import SMAC_KIND_STARTS, EnvError, Spec, unknown_map
+from hibcg.envs.base import EnvError, Spec, unknown_map
 from hibcg.envs.batched import Batched, workers_field
 from hibcg.envs.sc2 import ROLES
 from hibcg.envs.simulator import Frame, Profile, Simulator, require
+from hibcg.envs.smac_rules import KIND_STARTS
 
 MAPS = [
     *("10m_vs_11m", "27m_vs_30m", "2s3z", "3s5z", "3s5z_vs_3s6z", "MMM", "MMM2"),
@@ -33,7 +34,7 @@ class _Battle(Simulator):
             env.state_size,
             env.n_actions,
             options.time_limit,
-            kind_starts=SMAC_KIND_STARTS,
+            kind_starts=KIND_STARTS,
         )
         self.profile = Profile(spec)
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from hibcg.envs.skirmish.schema import MAX_UNITS, Map, UnitTable, UnitType
+from hibcg.envs.smac_rules import TEAM_SIZES
 from hibcg.envs.text import interpret, read_mapping
 
 FOLDER = Path(__file__).parent
@@ -52,8 +53,7 @@ def _packaged(stem: str) -> Any:
 
 def map_names() -> list[str]:
     """SMAC's maps, then the usual sizes of SMACv2's."""
-    sizes = ("5_vs_5", "8_vs_8", "10_vs_10", "10_vs_11", "20_vs_20", "20_vs_23")
-    return [*_packaged("maps"), *(f"{race}_{size}" for race in _packaged("races") for size in sizes)]
+    return [*_packaged("maps"), *(f"{race}_{size}" for race in _packaged("races") for size in TEAM_SIZES)]
 
 
 def built_in_map(name: str) -> Map | None:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
-from pydantic import BaseModel, Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from hibcg.envs.base import SMAC_KIND_STARTS, EnvError, Spec, Step, VectorEnv, unknown_map
+from hibcg.envs.base import EnvError, Spec, Step, VectorEnv, unknown_map
 from hibcg.envs.skirmish import catalogue
 from hibcg.envs.skirmish.engine import advance
 from hibcg.envs.skirmish.observe import observe, sizes
@@ -14,6 +14,7 @@ from hibcg.envs.skirmish.records import BATTLE, RULES, UNIT
 from hibcg.envs.skirmish.render import draw
 from hibcg.envs.skirmish.schema import Map, UnitTable
 from hibcg.envs.skirmish.spawn import Spawner
+from hibcg.envs.smac_rules import KIND_STARTS, RewardOptions
 
 STATS = ("battle_won", "dead_allies", "dead_enemies")
 
@@ -21,7 +22,7 @@ STATS = ("battle_won", "dead_allies", "dead_enemies")
 class Skirmish(VectorEnv):
     """Agents fight a scripted army. An episode depends only on its seed and actions."""
 
-    class Options(BaseModel, extra="forbid", allow_inf_nan=False):
+    class Options(RewardOptions, allow_inf_nan=False):
         maps: dict[str, Map] = Field({}, description="Your maps by name; a `map_name` file is copied here.")
         unit_tables: dict[str, UnitTable] = Field({}, description="Likewise for `units`.")
         map_name: str = Field(
@@ -32,14 +33,6 @@ class Skirmish(VectorEnv):
         )
         state_last_action: bool = Field(False, description="Add the agents' last actions to the state.")
         heuristic_ai: bool = Field(False, description="Ignore actions and attack the nearest enemy.")
-        reward_sparse: bool = Field(False, description="Reward only a win (1) or a defeat (-1).")
-        reward_only_positive: bool = Field(True, description="Don't punish damage taken and allies lost.")
-        reward_death_value: float = Field(10, ge=0, le=1e6, description="Reward for a kill.")
-        reward_win: float = Field(200, ge=0, le=1e6, description="Reward for a win.")
-        reward_defeat: float = Field(0, ge=-1e6, le=0, description="Reward for a defeat.")
-        reward_negative_scale: float = Field(0.5, ge=0, le=1e3, description="Weight of the allies' losses.")
-        reward_scale: bool = Field(True, description="Scale rewards so that a win totals the next option.")
-        reward_scale_rate: float = Field(20, gt=0, le=1e6, description="The scaled return of a win.")
 
         @field_validator("map_name")
         @classmethod
@@ -102,7 +95,7 @@ class Skirmish(VectorEnv):
             spawner.n_allies,
             *sizes(self.rules[0], spawner.n_enemies),
             map.episode_limit,
-            kind_starts=SMAC_KIND_STARTS,
+            kind_starts=KIND_STARTS,
         )
 
     def reset(self, seeds: Sequence[int]) -> Step:
