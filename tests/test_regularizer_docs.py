@@ -29,7 +29,8 @@ def test_the_dual_kl_example_learns():
 def test_the_ceb_example_learns():
     names = run(CEB)
     assert (names["predictions"] == names["y"]).float().mean() > 0.85
-    assert names["strangeness"].mean().item() == pytest.approx(math.log(4), abs=0.5)
+    # The classes overlap, so less than log 4 can be known, and the rate bounds what is.
+    assert 0.4 < names["statistics"]["label_information"] < names["strangeness"].mean() < math.log(4)
 
 
 def test_the_shape_example_learns():
