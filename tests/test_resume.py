@@ -268,18 +268,23 @@ def test_curves_whose_checkpoints_were_deleted_are_not_overwritten(unbroken, cap
 
 @pytest.mark.slow
 def test_twenty_sigkills_change_nothing():
-    settings = TINY_RUN | SETTINGS | {"t_max": 12_000, "buffer_size": 200}
+    settings = TINY_RUN | SETTINGS | {"t_max": 12_000}
     run, dice, in_saves = record.create(load_config("hibcg", "planted", settings)), random.Random(), 0
     for attempt in range(20):
         with subprocess.Popen([*HIBCG, "resume", run], stdout=subprocess.PIPE, text=True) as process:
-            next(line for line in process.stdout if ("steps/s" if attempt % 4 else "Run folder") in line)
-            time.sleep(dice.uniform(0, 0.1))
+            next(line for line in process.stdout if "Run folder" in line)
+            saved = set(run.glob("checkpoints/*.pt"))
+            # One in five is killed as it starts. The others get further, and half of all aim at a save.
+            while attempt % 10 not in (0, 4) and set(run.glob("checkpoints/*.pt")) <= saved:
+                assert process.poll() is None
+                time.sleep(0.01)
+            time.sleep(dice.uniform(0, 0.2))
             while attempt % 2 and process.poll() is None and not any(run.glob("checkpoints/**/.*.partial")):
                 pass
             process.kill()
         assert process.returncode == -signal.SIGKILL
-        in_saves += any(run.glob("checkpoints/**/.*.partial"))
+        in_saves += attempt % 2 and any(run.glob("checkpoints/**/.*.partial"))
     print(f"{in_saves} kills left a checkpoint half written; the last was at {newest(run)}")
-    assert in_saves >= 3
+    assert in_saves >= 3 and int(newest(run).stem) > 1000
     assert_same(resume(run), tiny(**settings))
     assert not any(run.rglob("*.partial"))

@@ -185,6 +185,7 @@ def test_a_killed_run_is_resumed_and_a_failed_one_stops_no_other(monkeypatch, ca
     assert curves(run) == curves(train_config(record.read_config(run)))
 
 
+@pytest.mark.slow
 def test_sigterm_to_a_sweep_saves_its_runs():
     file = sweep_file({"seed": [1, 2]}, common={"t_max": 10**9}, resources={"max_parallel": 1, "cores": 1})
     runs = Path("results/sacred/vdn/teams")
