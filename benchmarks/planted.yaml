@@ -33,6 +33,11 @@ grid:
       - expocomm
       - qmix
     task: [{env_args.n_teams: 1, env_args.team_size: 6, env_args.secret_period: 6, t_max: 15_000}]
-  - seed: [1, 2, 3]
-    config: [{config: hibcg, name: group_prior, prior: group}, aib_only, bvme, gacg, magi, commformer, expocomm, qmix, vdn, iql]
-    env_args.map_name: [teams, bridge, solo]
+  - config: [{config: hibcg, name: group_prior, prior: group}, aib_only, bvme, gacg, magi, commformer, expocomm, qmix, vdn, iql]
+    task:
+      - {env_args.map_name: teams, seed: 1}
+      - {env_args.map_name: teams, seed: 2}
+      - {env_args.map_name: bridge, seed: 1}
+      - {env_args.map_name: bridge, seed: 2}
+      - {env_args.map_name: solo, seed: 1}
+  - {config: [qmix], env_args.map_name: [solo], seed: [2, 3, 4, 5]}

@@ -4,17 +4,12 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from hibcg.analysis.runs import INCIDENTAL
 from hibcg.configs import ConfigError
-from hibcg.configs.loader import Settings, _deep_merge, _undot
+from hibcg.configs.loader import Settings, deep_merge, undot
 from hibcg.configs.schema import Config
 from hibcg.configs.validation import validate
 
-# Where a run works and what it writes. Runs that differ only in these are the same experiment.
-INCIDENTAL = (
-    *("threads", "use_cuda", "local_results_path", "save_model_interval", "checkpoint_replay"),
-    *("use_tensorboard", "use_wandb", "wandb_mode", "wandb_team", "wandb_project", "observers"),
-    *("env_args.workers", "env_args.timeout", "env_args.max_restarts"),
-)
 MEASURING = ("test_interval", "test_nepisode", "log_interval", "dump_episodes")
 ADJUSTABLE = ("t_max", *MEASURING, *INCIDENTAL)
 
@@ -42,7 +37,7 @@ def identity(config: Config) -> str:
 
 def adjust(config: Config, overrides: Mapping[str, Any]) -> Config:
     """The config with which a run goes on. Refuses to change what it learns from or how."""
-    adjusted = validate(_deep_merge(config.model_dump(mode="json"), _undot(overrides)))
+    adjusted = validate(deep_merge(config.model_dump(mode="json"), undot(overrides)))
     if fixed := [key for key in differences(config, adjusted) if key not in ADJUSTABLE]:
         allowed = ", ".join(key for key in ADJUSTABLE if key in flatten(config))
         raise ConfigError(

@@ -37,7 +37,7 @@ def load_config(
     An override's key may be dotted, as in `env_args.map_name`.
     """
     env, alg = _follow(os.fspath(env_config), "envs"), _follow(os.fspath(config), "algs")
-    typed = _undot(overrides or {})
+    typed = undot(overrides or {})
     above = [*alg.presets, *env.files, *alg.files, typed]
     asked = _merge(above)
     below = [
@@ -96,7 +96,7 @@ def _follow(name: str, kind: str, folder: Path = Path(), seen: tuple[Path, ...] 
         raise ConfigError(error) from None
     parent = settings.pop("extends", None)
     chain = _follow(str(parent), kind, file.parent, (*seen, file.resolve())) if parent else _Chain()
-    (chain.presets if is_preset else chain.files).append(_undot(settings))
+    (chain.presets if is_preset else chain.files).append(undot(settings))
     return chain
 
 
@@ -105,21 +105,21 @@ def _take_recipe(layer: Settings, recipe: str) -> Settings:
     recipes = section_of({"recipes": layer.pop("recipes", None)}, "recipes")
     if unknown := recipes.keys() - set(RECIPES):
         raise ConfigError(f"unknown recipe '{min(unknown)}'. {suggest(min(unknown), RECIPES)}")
-    return _undot(section_of(recipes, recipe))
+    return undot(section_of(recipes, recipe))
 
 
 def _is_resolved(file: Settings) -> bool:
-    """Whether it is a printed config or a run's config.json."""
-    return file.keys() >= Config.model_fields.keys()
+    """Whether it is a printed config or a run's config.json, which set the options of every component."""
+    return file.keys() >= {"recipe", "env_args", "comm_args", "agent_args", "mixer_args", "hidden_dim"}
 
 
-def _undot(settings: Mapping[str, Any]) -> Settings:
+def undot(settings: Mapping[str, Any]) -> Settings:
     """Turn `a.b: 1` into `a: {b: 1}`."""
     nested: Settings = {}
     for key, value in settings.items():
         for part in reversed(key.split(".")):
             value = {part: value}
-        nested = _deep_merge(nested, value)
+        nested = deep_merge(nested, value)
     return nested
 
 
@@ -128,14 +128,14 @@ def _merge(layers: list[Settings]) -> Settings:
     merged: Settings = {}
     args: dict[tuple[str, str], Settings] = {}
     for layer in layers:
-        merged = _deep_merge(merged, layer)
+        merged = deep_merge(merged, layer)
         for kind in REGISTRIES:
             owner = kind, chosen(merged, kind)
-            args[owner] = _deep_merge(args.get(owner, {}), section_of(layer, f"{kind}_args"))
+            args[owner] = deep_merge(args.get(owner, {}), section_of(layer, f"{kind}_args"))
     return merged | {f"{kind}_args": args.get((kind, chosen(merged, kind)), {}) for kind in REGISTRIES}
 
 
-def _deep_merge(low: Any, high: Any) -> Any:
+def deep_merge(low: Any, high: Any) -> Any:
     if not (isinstance(low, dict) and isinstance(high, dict)):
         return high
-    return low | {key: _deep_merge(low.get(key), value) for key, value in high.items()}
+    return low | {key: deep_merge(low.get(key), value) for key, value in high.items()}

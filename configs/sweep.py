@@ -13,9 +13,9 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from hibcg.configs import ConfigError
 from hibcg.configs.changes import differences, identity
-from hibcg.configs.loader import PRESETS, Settings, _deep_merge, _undot, load_config, preset_names
+from hibcg.configs.loader import PRESETS, Settings, deep_merge, load_config, preset_names, undot
 from hibcg.configs.schema import Config
-from hibcg.configs.validation import Model, _build, section_of, suggest
+from hibcg.configs.validation import Model, build_model, section_of, suggest
 from hibcg.envs.text import YamlError, read_mapping
 
 MAX_RUNS = 10_000
@@ -56,7 +56,7 @@ class Sweep:
 
 def load_sweep(source: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> Sweep:
     """Precedence rises through the file's `with`, its grid and the overrides. Checks every run's config."""
-    file, typed = _find(os.fspath(source)), _undot(overrides or {})
+    file, typed = _find(os.fspath(source)), undot(overrides or {})
     try:
         content = read_mapping(file)
         if unknown := [key for key in content if key not in SECTIONS]:
@@ -88,10 +88,10 @@ def _find(name: str) -> Path:
 
 
 def _section(model: type[Model], name: str, content: Settings, typed: Settings) -> Model:
-    settings = _deep_merge(section_of(content, name), section_of(typed, name))
+    settings = deep_merge(section_of(content, name), section_of(typed, name))
     if unknown := [key for key in settings if key not in model.model_fields]:
         raise ConfigError(f"unknown key '{name}.{unknown[0]}'. {suggest(unknown[0], model.model_fields)}")
-    return _build(model, settings, f"{name}.")
+    return build_model(model, settings, f"{name}.")
 
 
 def _choices(written: Any) -> Iterator[Settings]:
@@ -155,7 +155,7 @@ def _distinct(cells: list[Cell]) -> list[Cell]:
 
 
 def _merged(*layers: Settings) -> Settings:
-    return reduce(_deep_merge, map(_undot, layers), {})
+    return reduce(deep_merge, map(undot, layers), {})
 
 
 def _words(settings: Settings, wanted: Settings, prefix: str = "") -> Iterator[str]:

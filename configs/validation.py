@@ -14,13 +14,13 @@ from hibcg.configs.schema import Config, shared_keys
 from hibcg.envs.text import Plain, interpret
 
 EPYMARL_KEYS = {
-    **dict.fromkeys(["checkpoint_path", "evaluate", "load_step"], "run `hibcg evaluate RUN` instead"),
-    **dict.fromkeys(["use_tensorboard", "use_wandb"], "remove it; metrics go to the run's metrics.json"),
+    **dict.fromkeys(["checkpoint_path", "evaluate", "load_step"], "run `hibcg resume` or `evaluate` instead"),
     **dict.fromkeys(
         ["action_selector", "learner", "mac", "use_rnn"], "remove it; there is one GRU Q-learner"
     ),
     "runner": "set batch_size_run, which is 1 for the episode runner",
     "save_model": "remove it; runs always save, every save_model_interval steps",
+    "wandb_save_model": "remove it; checkpoints stay in the run folder",
     "target_update_interval_or_tau": "set target_update_interval",
 }
 
@@ -44,14 +44,14 @@ def validate(settings: dict[str, Any]) -> Config:
                     raise ConfigError(f"unknown key '{section}.{key}'{owner}, which has no options")
                 raise _unknown_key(f"{section}.{key}", keys, owner)
         resolved[kind] = chosen(settings, kind)
-        options = _build(model, args, f"{section}.")
+        options = build_model(model, args, f"{section}.")
         resolved[section] = options.model_dump(mode="json", exclude=shared[kind])
         if getattr(options, "n_roles", 0) > Config.model_fields["group_num"].default:
             resolved.setdefault("group_num", options.n_roles)
     for key in settings:
         if key not in Config.model_fields:
             raise _unknown_key(key, keys)
-    return _build(Config, resolved)
+    return build_model(Config, resolved)
 
 
 def chosen(settings: dict[str, Any], kind: str) -> str:
@@ -92,7 +92,7 @@ def _unknown_key(key: str, keys: list[str], owner: str = "") -> ConfigError:
 Model = typing.TypeVar("Model", bound=BaseModel)
 
 
-def _build(model: type[Model], settings: dict[str, Any], prefix: str = "") -> Model:
+def build_model(model: type[Model], settings: dict[str, Any], prefix: str = "") -> Model:
     values = {
         key: _typed(value, model.model_fields[key].annotation, prefix + key)
         for key, value in settings.items()

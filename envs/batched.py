@@ -38,7 +38,7 @@ class Batched(VectorEnv):
     options: Options
 
     def __init__(self, options: Options, size: int) -> None:
-        workers = _cores() if options.workers is None else options.workers
+        workers = available_cores() if options.workers is None else options.workers
         super().__init__(options, min(size, workers or size))
         add_working_folder()
         self.restarts = [0] * self.size
@@ -132,6 +132,6 @@ class Batched(VectorEnv):
         return step
 
 
-def _cores() -> int:
+def available_cores() -> int:
     """The cores that this process may use, which a cluster's scheduler can limit."""
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

@@ -67,7 +67,7 @@ def test_each_game_saves_its_own_replay(game):
 
 
 def test_games_default_to_one_for_each_core(game, monkeypatch):
-    monkeypatch.setattr("hibcg.envs.batched._cores", lambda: 2)
+    monkeypatch.setattr("hibcg.envs.batched.available_cores", lambda: 2)
     with opened(SMAC, size=32) as env:
         assert env.size == 2
 

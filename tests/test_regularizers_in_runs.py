@@ -47,10 +47,13 @@ def test_the_head_consumes_the_bottleneck_and_without_one_nothing_is_added():
     assert "loss_regularizer" not in plain.update(make_batch(), WARM)
 
 
-def test_the_penalty_warms_up():
+def test_the_penalty_warms_up_and_is_relative_to_the_td_loss():
     learner = make_learner("qmix", regularizer="dual_kl").eval()
     cold, half, warm = (learner.loss(make_batch(), t)[1]["loss_regularizer"] for t in (0, 5000, WARM))
     assert (cold, 2 * half) == (0, warm)
+    learner.controller.regularizer.options.relative = False
+    terms = learner.loss(make_batch(), WARM)[1]
+    torch.testing.assert_close(terms["loss_regularizer"] * terms["loss_td"], warm)
 
 
 @pytest.mark.parametrize(

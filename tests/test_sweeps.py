@@ -51,7 +51,7 @@ def in_process(monkeypatch):
             yield run
 
     monkeypatch.setattr(local.Local, "execute", execute)
-    monkeypatch.setattr(local, "_cores", lambda: 1)
+    monkeypatch.setattr(local, "available_cores", lambda: 1)
     return started
 
 
@@ -120,7 +120,7 @@ def test_a_missing_executor_names_its_package(executor, package, monkeypatch, ca
     [({}, 3, 3, 4), ({}, 20, 12, 1), ({}, 1, 1, 8), ({"cores": 5}, 9, 2, 5), ({"max_parallel": 2}, 9, 2, 6)],
 )
 def test_cores_are_divided_among_runs(resources, seeds, at_once, threads, monkeypatch):
-    monkeypatch.setattr(local, "_cores", lambda: 12)
+    monkeypatch.setattr(local, "available_cores", lambda: 12)
     loaded = load_sweep(sweep_file({"seed": list(range(seeds))}, resources=resources), {"env_config": "sc2"})
     executor = local.Local(loaded)
     config = sweeps._fit(loaded.cells[0].config, loaded, executor.cores)
@@ -128,7 +128,7 @@ def test_cores_are_divided_among_runs(resources, seeds, at_once, threads, monkey
 
 
 def test_memory_and_gpus_limit_the_runs_at_once(monkeypatch):
-    monkeypatch.setattr(local, "_cores", lambda: 12)
+    monkeypatch.setattr(local, "available_cores", lambda: 12)
     file, memory_gb = sweep_file({"seed": list(range(9))}), psutil.virtual_memory().available / 2**30 / 2.5
     assert len(local.Local(load_sweep(file, {"resources.memory_gb": memory_gb})).slots) == 2
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
@@ -164,7 +164,7 @@ def test_a_run_whose_config_lacks_a_newer_key_is_found_again(in_process):
 
 
 def test_a_killed_run_is_resumed_and_a_failed_one_stops_no_other(monkeypatch, capsys):
-    monkeypatch.setattr(local, "_cores", lambda: 1)
+    monkeypatch.setattr(local, "available_cores", lambda: 1)
     Path("own_task.py").write_text("def make():\n    raise ValueError('from the working folder')")
     failing = {"env_config": "pettingzoo", "env_args.key": "own_task:make"}
     file = sweep_file({"run": [failing, {"t_max": 1500}], "seed": 1}, common={"save_model_interval": 100})

@@ -16,10 +16,15 @@ from hibcg.analysis.output import printable
 
 MAX_BYTES = 256_000_000  # of one JSON file
 MAX_LABEL_KEYS = 3
-# Keys that change neither what is learned nor how it is tested.
-INCIDENTAL = """seed env_args.seed threads use_cuda buffer_cpu_only local_results_path dump_episodes
-    save_model save_model_interval log_interval *_log_interval use_tensorboard use_wandb wandb_*
-    observers observers.* repeat_id hypergroup"""
+# Where a run works and what it writes. Runs that differ only in these are the same experiment.
+INCIDENTAL = (
+    *("threads", "use_cuda", "local_results_path", "save_model_interval", "checkpoint_replay"),
+    *("use_tensorboard", "use_wandb", "wandb_mode", "wandb_team", "wandb_project", "observers"),
+    *("env_args.workers", "env_args.timeout", "env_args.max_restarts"),
+)
+# Nor do these keep runs apart, with EPyMARL's own among them.
+POOLED = """seed env_args.seed dump_episodes log_interval *_log_interval observers.*
+    buffer_cpu_only save_model wandb_* repeat_id hypergroup"""
 Settings = Mapping[str, str]  # dotted keys, and their values as JSON
 
 
@@ -51,7 +56,7 @@ class Run:
     @cached_property
     def settings(self) -> Settings:
         """The config without its incidental keys."""
-        patterns = INCIDENTAL.split()
+        patterns = *INCIDENTAL, *POOLED.split()
         return {
             key: json.dumps(value, sort_keys=True, ensure_ascii=False)
             for key, value in _flatten(self.config)

@@ -57,6 +57,9 @@ class BottleneckOptions(BaseModel, extra="forbid"):
         None, ge=1, le=4096, description=f"Width of Z. Null is {LATENT_DIM}, or what a simplex needs if more."
     )
     warmup: int = Field(10_000, ge=0, description="Environment steps over which the penalty ramps up.")
+    relative: bool = Field(
+        True, description="Multiply the penalty by the TD loss, so that one weight suits every environment."
+    )
     passive: bool = Field(False, description="Only measure: no gradient reaches the agent. A control.")
 
 
@@ -76,6 +79,8 @@ class Bottleneck(Regularizer):
         if self.options.passive:
             code = Code(code.z.detach(), tuple(part.detach() for part in code.gaussian))
         loss, statistics = self.penalty(code, graph, update)
+        if self.options.relative:
+            loss = loss * update.td_loss.detach()
         return Losses(
             {"loss_regularizer": update.warmth(self.options.warmup) * loss},
             {f"regularizer_{name}": value for name, value in statistics.items()},
@@ -139,27 +144,28 @@ def _own(module: Any, options: BaseModel) -> dict[str, Any]:
 
 class DualKLRegularizer(Labelled):
     class Options(DualKL.Options, LabelOptions):
-        beta_std: float = _default(DualKL.Options, "beta_std", 1e-5)
-        beta_cond: float = _default(DualKL.Options, "beta_cond", 9e-5)
+        beta_std: float = _default(DualKL.Options, "beta_std", 2e-3)
+        beta_cond: float = _default(DualKL.Options, "beta_cond", 1.8e-2)
 
     module = DualKL
 
 
 class StdKLRegularizer(DualKLRegularizer):
     class Options(DualKLRegularizer.Options):
-        beta_std: float = _default(DualKL.Options, "beta_std", 1e-4)
+        beta_std: float = _default(DualKL.Options, "beta_std", 2e-2)
         beta_cond: float = _default(DualKL.Options, "beta_cond", 0.0)
 
 
 class CondKLRegularizer(DualKLRegularizer):
     class Options(DualKLRegularizer.Options):
         beta_std: float = _default(DualKL.Options, "beta_std", 0.0)
-        beta_cond: float = _default(DualKL.Options, "beta_cond", 1e-4)
+        beta_cond: float = _default(DualKL.Options, "beta_cond", 2e-2)
 
 
 class CEBRegularizer(Labelled):
     class Options(CEB.Options, LabelOptions):
-        weight: float = _default(CEB.Options, "weight", 1e-4)
+        weight: float = _default(CEB.Options, "weight", 2e-2)
+        max_rows: int | None = _default(CEB.Options, "max_rows", 512)
 
     module = CEB
 
@@ -168,7 +174,7 @@ class ShapeRegularizer(Bottleneck):
     """X and Y are the codes of two agents joined by an edge, or of any two if there are no edges."""
 
     class Options(ShapeProfile.Options, BottleneckOptions):
-        weight: float = _default(ShapeProfile.Options, "weight", 1e-3)
+        weight: float = _default(ShapeProfile.Options, "weight", 0.3)
         inputs: Literal["continuous"] = Field("continuous", description="Codes are embeddings.")
 
     def __init__(self, spec: Spec, width: int, groups: int, options: Options) -> None:

@@ -13,7 +13,7 @@ import torch
 
 from hibcg.configs import ConfigError
 from hibcg.configs.sweep import Sweep
-from hibcg.envs.batched import _cores
+from hibcg.envs.batched import available_cores
 from hibcg.runners.machine import MAX_DEFAULT_THREADS
 from hibcg.runners.signals import Stop
 from hibcg.runners.sweeps.base import LOG, Executor
@@ -25,13 +25,13 @@ class Local(Executor):
     def __init__(self, sweep: Sweep) -> None:
         super().__init__(sweep)
         resources = self.resources
-        limits = [_cores() // self.cores, resources.max_parallel, len(sweep.cells)]
+        limits = [available_cores() // self.cores, resources.max_parallel, len(sweep.cells)]
         if resources.memory_gb:
             limits.append(int(psutil.virtual_memory().available / 2**30 / resources.memory_gb))
         width = max(min(limits), 1)
         # One slot for each run at once, with what it adds to the environment's variables.
         self.slots = _gpu_slots(resources.gpus, width) if resources.gpus else [{}] * width
-        self.cores = self.asked_cores or min(_cores() // len(self.slots), MAX_DEFAULT_THREADS)
+        self.cores = self.asked_cores or min(available_cores() // len(self.slots), MAX_DEFAULT_THREADS)
 
     def execute(self, runs: list[Path], stop: Stop) -> Iterator[Path]:
         waiting, free = deque(runs), deque(self.slots)
