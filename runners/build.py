@@ -1,15 +1,15 @@
 """From a config to the objects that it names."""
 
 from dataclasses import replace
+from typing import Any
 
 import torch
 
-from hibcg.comm import Comm, Sizes
+from hibcg.comm import Sizes
 from hibcg.configs import ConfigError
 from hibcg.configs.schema import Config
 from hibcg.envs import Spec, VectorEnv
 from hibcg.envs.roles import WithRoles
-from hibcg.learning.agent import Agent
 from hibcg.learning.controller import Controller
 from hibcg.learning.learner import Learner
 
@@ -27,34 +27,31 @@ def build_env(config: Config) -> VectorEnv:
 
 
 def build_controller(config: Config, spec: Spec) -> Controller:
-    spec, method = replace(spec, obs_dim=spec.obs_dim - _shown_roles(config)), config.component("comm")
-
-    def build_comm(input_dim: int) -> Comm:
-        return method(Sizes(input_dim, spec.n_agents, spec.state_dim), config.options("comm"))
-
-    def build_agent(message_dim: int) -> Agent:
-        return config.component("agent")(spec, message_dim, config.options("agent"))
-
-    if method.on_memory:
-        agent = build_agent(0)
-        comm = build_comm(agent.width)
+    spec = replace(spec, obs_dim=spec.obs_dim - _shown_roles(config))
+    if config.component("comm").on_memory:
+        agent = _build(config, "agent", spec, 0)
+        comm = _build(config, "comm", Sizes(agent.width, spec.n_agents, spec.state_dim))
     else:
-        comm = build_comm(spec.obs_dim)
-        agent = build_agent(comm.width)
+        comm = _build(config, "comm", Sizes(spec.obs_dim, spec.n_agents, spec.state_dim))
+        agent = _build(config, "agent", spec, comm.width)
     width = agent.width + (comm.width if comm.on_memory else 0)
-    try:
-        regularizer = config.component("regularizer")(spec, width, comm.groups, config.options("regularizer"))
-    except ValueError as error:
-        raise ConfigError(f"regularizer={config.regularizer}: {error}") from None
-    return Controller(comm, agent, regularizer, spec, config.mute)
+    return Controller(comm, agent, _build(config, "regularizer", spec, width, comm.groups), spec, config.mute)
 
 
 def build_learner(config: Config, spec: Spec, device: torch.device) -> Learner:
     controller = build_controller(config, spec)
-    return Learner(controller, config.component("mixer")(spec, config.options("mixer")), config, device)
+    return Learner(controller, _build(config, "mixer", spec), config, device)
 
 
 def _shown_roles(config: Config) -> int:
     """How many inputs at the end of an observation hold the agent's role."""
     wanted = getattr(config.options("comm"), "group_source", None) == "roles"
     return int(config.group_num) if wanted else 0
+
+
+def _build(config: Config, kind: str, *sizes: Any) -> Any:
+    """A component refuses its options, or the sizes that it is given, with a `ValueError`."""
+    try:
+        return config.component(kind)(*sizes, config.options(kind))
+    except ValueError as error:
+        raise ConfigError(f"{kind}={getattr(config, kind)}: {error}") from None

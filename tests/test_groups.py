@@ -84,6 +84,7 @@ def test_groups_can_be_the_roles_which_the_agent_still_does_not_see():
         ("magent", {"group_source": "roles"}, "has no roles"),
         ("planted", {"group_source": "roles", "group_num": 2}, "set group_num=3"),
         ("planted", {"group_source": "network", "group_num": "auto"}, "needs group_source=centroids"),
+        ("planted", {"comm_args.group_loss": "q"}, "set group_source=network"),
         ("planted", {"group_num": "many"}, "should be a finite number or auto"),
         ("planted", {"group_num": 0}, "^group_num=0: should be greater than or equal to 1$"),
     ],

@@ -40,6 +40,8 @@ class HIBCG(Comm):
 
     def __init__(self, sizes: Sizes, options: HIBCGOptions) -> None:
         super().__init__(sizes, options)
+        if options.group_loss == "q" and options.group_source == "centroids":
+            raise ValueError("group_loss=q trains a network: set group_source=network, or group_loss=obs")
         self.options, obs_dim = options, sizes.input_dim
         ratio, rank, layers = options.message_ratio, options.edge_rank, options.layers
         self.width = width = max(int(ratio * obs_dim), 1) if ratio else options.message_dim

@@ -35,8 +35,7 @@ class Code(NamedTuple):
 class Regularizer(nn.Module):
     """No bottleneck and no penalty, and the base of those that have them.
 
-    It is built for features of `width`, beside a communication module with `groups` groups. A `ValueError`
-    from its constructor is shown to the user as bad input.
+    It is built for features of `width`, beside a communication module with `groups` groups.
     """
 
     Options: ClassVar[type[BaseModel]] = NoOptions
