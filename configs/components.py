@@ -55,4 +55,4 @@ def component_class(kind: str, name: str) -> Any:
 
 @cache
 def _entry_points() -> metadata.EntryPoints:
-    return metadata.entry_points()
+    return metadata.entry_points().select()

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from dataclasses import replace
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
@@ -75,7 +76,7 @@ class Game(Simulator):
         self.game = self.build(self._arguments(seed=0))
         sizes = self.game.get_env_info()
         keys = ("n_agents", "obs_shape", "state_shape", "n_actions", "episode_limit")
-        spec = Spec(*(sizes[key] for key in keys), kind_starts=KIND_STARTS)
+        spec = replace(Spec(*(sizes[key] for key in keys)), kind_starts=KIND_STARTS)
         version = f"build {build}" if options.game_version in (None, "latest") else options.game_version
         self.profile = Profile(spec, versions={"StarCraft II": version})
 

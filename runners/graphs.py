@@ -23,7 +23,7 @@ class GraphWatcher:
 
     def __call__(self, t: int, step: Step, running: np.ndarray, layout: Layout, output: Output) -> None:
         graph = self.comm.graph(output.talk, layout)
-        if "adjacency" in graph:
+        if "adjacency" in graph and len(layout.frames):
             self.meter.add(t, graph, step, layout, output)
         if t == 0 and self.steps:  # the dump comes from the first batch of episodes
             self.dump_steps = 0

@@ -8,7 +8,11 @@ def migrate_config(stored: dict[str, Any]) -> dict[str, Any]:
     if "group_source" in stored:
         return stored
     added = {"edge_delay": 0, "price_delay": 0, "addresses": False} if stored.get("comm") == "hibcg" else {}
-    return stored | {"group_source": "network", "comm_args": added | stored.get("comm_args", {})}
+    return stored | {
+        "group_source": "network",
+        "precision": "fp32",
+        "comm_args": added | stored.get("comm_args", {}),
+    }
 
 
 def migrate_checkpoint(checkpoint: dict[str, Any]) -> dict[str, Any]:

@@ -172,7 +172,7 @@ class Training:
         batch = self.replay.sample(self.device)
         self.steps_owed -= batch.steps
         for name, value in self.learner.update(batch, self.t_env).items():
-            self.update_metrics.setdefault(name, []).append(value.item())
+            self.update_metrics.setdefault(name, []).append(value)
 
     def log(self) -> None:
         """Record the means since the last record."""

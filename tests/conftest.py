@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from hibcg.comm import Update
+from hibcg.comm.layout import scatter
 from hibcg.configs.loader import load_config
 from hibcg.envs import Spec
 from hibcg.learning.episode import Recorder, Window, collate
@@ -103,6 +104,10 @@ def record(frames):
 
 def whole(episodes, spec=SPEC):
     return collate([Window(episode, 0, 0, len(episode)) for episode in episodes], spec, CPU)
+
+
+def valued(batch):
+    return scatter(torch.ones_like(batch.valued, dtype=bool), batch.valued, batch.learned.shape)
 
 
 def make_batch(seed=0):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import reference
 import torch
-from conftest import SPEC, make_batch, make_learner, random_frames, record, update_of, whole
+from conftest import SPEC, make_batch, make_learner, random_frames, record, update_of, valued, whole
 from torch import nn
 
 from hibcg.comm import Layout
@@ -111,8 +111,8 @@ def test_padding_and_the_dead_have_no_effect(preset):
         return torch.cat([values, torch.full((3, *values.shape[1:]), junk, dtype=values.dtype)])
 
     batch.inputs.layout = Layout(padded(batch.inputs.layout.alive, False).numpy())
-    batch.valued, batch.learned = padded(batch.valued, False), padded(batch.learned, False)
-    batch.state = padded(batch.state, 0).masked_fill(~batch.valued[..., None], 1e6)
+    batch.learned = padded(batch.learned, False)
+    batch.state = padded(batch.state, 0).masked_fill(~valued(batch)[..., None], 1e6)
     batch.reward = padded(batch.reward, 0).masked_fill(~batch.learned[..., None], 1e6)
     torch.testing.assert_close(learner.loss(batch, WARM)[1], clean)
 

@@ -3,7 +3,7 @@ import dataclasses
 import numpy as np
 import pytest
 import torch
-from conftest import CPU, SPEC, random_frames, record, whole
+from conftest import CPU, SPEC, random_frames, record, valued, whole
 
 from hibcg.learning.episode import Episode, Window, collate
 from hibcg.learning.replay import Replay, ReplayOptions
@@ -30,9 +30,9 @@ def test_the_learner_sees_exactly_what_was_recorded(seed):
     acted = layout.pack(batch.learned[..., None].expand(layout.shape))
     assert torch.equal(batch.action[acted], layout.pack(dense["actions"].roll(-1, 0))[acted])
     assert torch.equal(batch.reward[batch.learned], dense["reward"].roll(-1, 0)[batch.learned])
-    assert torch.equal(batch.state[batch.valued], dense["state"][batch.valued])
+    assert torch.equal(batch.state[valued(batch)], dense["state"][valued(batch)])
     assert batch.learned.sum(0).tolist() == [9, 4, 6, 1]
-    assert batch.valued.sum(0).tolist() == [10, 4, 7, 1]  # the first and third are truncated
+    assert valued(batch).sum(0).tolist() == [10, 4, 7, 1]  # the first and third are truncated
 
 
 def test_a_window_burns_in_and_bootstraps_unless_it_reaches_a_true_end():
@@ -40,7 +40,7 @@ def test_a_window_burns_in_and_bootstraps_unless_it_reaches_a_true_end():
     episode = record(frames)[1]
     batch = collate([Window(episode, 1, 2, 3), Window(episode, 1, 2, 4)], SPEC, CPU)
     assert batch.learned.T.tolist() == [[False, True, False, False], [False, True, True, False]]
-    assert batch.valued.T.tolist() == [[True, True, True, False]] * 2
+    assert valued(batch).T.tolist() == [[True, True, True, False]] * 2
     alive = frames["alive"][1:4, 1]
     for name in ("obs", "last_action"):
         seen = batch.inputs.layout.unpack(getattr(batch.inputs, name))[:3, 0].numpy()

@@ -82,6 +82,7 @@ def test_the_dump_has_the_documented_arrays_and_the_logged_density(battle):
         "alive": (e, t, n),
         "filled": (e, t),
         "block_kl": (e, t, 2, 2, 2),
+        "block_scale": (e, t, 2, 2, 2),
         "message_kl": (e, t, n),
         "positions": (e, t, n, 2),
         "format_version": (),
@@ -99,7 +100,7 @@ def test_a_dump_is_bounded(monkeypatch):
     monkeypatch.setattr(graphs, "MAX_DUMP_BYTES", 5000)
     dump = load_dump(tiny(t_max=1))
     assert sum(array.nbytes for array in dump.values()) <= 5000
-    assert dump["filled"].shape == (1, 4)
+    assert dump["filled"].shape == (1, 3)
 
 
 def test_the_same_seed_gives_the_same_metrics_and_dumps(battle):

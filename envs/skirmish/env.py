@@ -32,6 +32,7 @@ class Skirmish(VectorEnv):
             "smac", description="`smac`, `smaclite`, or the path of a YAML table that adds to `smac`."
         )
         state_last_action: bool = Field(False, description="Add the agents' last actions to the state.")
+        continuing_episode: bool = Field(True, description="A timeout truncates. false: it is a true end.")
         heuristic_ai: bool = Field(False, description="Ignore actions and attack the nearest enemy.")
 
         @field_validator("map_name")
@@ -134,8 +135,8 @@ class Skirmish(VectorEnv):
         return Step(
             *shown,
             reward=battles["reward"][:, None].copy(),
-            terminated=battles["terminated"].copy(),
-            truncated=battles["truncated"].copy(),
+            terminated=battles["terminated"] | battles["truncated"] & (not self.options.continuing_episode),
+            truncated=battles["truncated"] & self.options.continuing_episode,
             stats={name: battles[name].copy() for name in STATS},
             positions=self.positions,
             roles=self.roles,

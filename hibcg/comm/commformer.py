@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from hibcg.comm.base import Comm, Sizes, Talk
 from hibcg.comm.layout import Layout
+from hibcg.comm.linear import Linear
 
 
 @dataclass
@@ -25,11 +26,11 @@ class CommFormer(Comm):
         self.width = width = options.message_dim
         self.senders = min(max(int(options.sparsity * sizes.n_agents), 1), sizes.n_agents - 1)
         self.logits = nn.Parameter(torch.ones(sizes.n_agents, sizes.n_agents))
-        self.embed = nn.Sequential(nn.Linear(sizes.input_dim, width), nn.GELU())
+        self.embed = nn.Sequential(Linear(sizes.input_dim, width), nn.GELU())
         # Only edges are attended to, so the embedding of "edge" is a constant: the projections' bias.
-        self.project = nn.Linear(width, 3 * width)
-        self.combine = nn.Linear(width, width)
-        self.feed_forward = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.Linear(width, width))
+        self.project = Linear(width, 3 * width)
+        self.combine = Linear(width, width)
+        self.feed_forward = nn.Sequential(Linear(width, width), nn.GELU(), Linear(width, width))
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(2))
 
     def forward(self, inputs: Tensor, layout: Layout, state: None = None, mute: bool = False) -> StaticTalk:

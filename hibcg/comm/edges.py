@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from hibcg.comm.blocks import block_sums
+from hibcg.comm.linear import Linear
 
 LOG_VAR_RANGE = (-5.0, 3.0)
 
@@ -18,7 +19,7 @@ class FirstGraph(nn.Module):
     def __init__(self, width: int, rank: int, start: float | None = None) -> None:
         """Scores begin near the sigmoid of `start`, if that is given."""
         super().__init__()
-        self.project = nn.Linear(width, 2 * rank)
+        self.project = Linear(width, 2 * rank)
         if start is not None:
             nn.init.constant_(self.project.bias, math.sqrt(start / rank))
 
@@ -72,8 +73,8 @@ class EdgeEncoder(nn.Module):
     def __init__(self, width: int, rank: int, start: float) -> None:
         """Means begin near `start`."""
         super().__init__()
-        self.project = nn.Linear(width, 2 * rank)
-        self.spread = nn.Linear(width, 2)
+        self.project = Linear(width, 2 * rank)
+        self.spread = Linear(width, 2)
         self.skip = nn.Parameter(torch.tensor(0.1))
         # The first of each side's projections holds the level. The others, unbiased, are free to match pairs.
         with torch.no_grad():
@@ -110,8 +111,8 @@ class Convolution(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.own = nn.Linear(width, width)
-        self.heard = nn.Linear(width, width, bias=False)
+        self.own = Linear(width, width)
+        self.heard = Linear(width, width, bias=False)
 
     def forward(self, features: Tensor, adjacency: Tensor) -> Tensor:
         """[F, N, W] and [F, N, N] -> [F, N, W]"""

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from hibcg.comm.base import Comm, Losses, Sizes, Talk, Update
 from hibcg.comm.layout import Layout
+from hibcg.comm.linear import Linear
 
 KEY_DIM = 16
 NEGATIVES = 20
@@ -48,14 +49,12 @@ class ExpoComm(Comm):
         offsets = torch.tensor([0, *(2**power for power in range((agents - 1).bit_length()))])
         self.register_buffer("peers", (torch.arange(agents)[:, None] + offsets) % agents, persistent=False)
         if options.topology == "static":
-            self.query, self.key = nn.Linear(sizes.input_dim, KEY_DIM), nn.Linear(width, KEY_DIM, bias=False)
-        self.remember, self.hear = nn.Linear(sizes.input_dim, width), nn.Linear(width, width, bias=False)
+            self.query, self.key = Linear(sizes.input_dim, KEY_DIM), Linear(width, KEY_DIM, bias=False)
+        self.remember, self.hear = Linear(sizes.input_dim, width), Linear(width, width, bias=False)
         self.relay = nn.GRUCell(width, width)
-        self.read = nn.Sequential(nn.Linear(both, width), nn.ReLU())
+        self.read = nn.Sequential(Linear(both, width), nn.ReLU())
         if options.auxiliary == "state":
-            self.predict = nn.Sequential(
-                nn.Linear(width, width), nn.ReLU(), nn.Linear(width, sizes.state_dim)
-            )
+            self.predict = nn.Sequential(Linear(width, width), nn.ReLU(), Linear(width, sizes.state_dim))
 
     def forward(
         self, inputs: Tensor, layout: Layout, state: Sent | None = None, mute: bool = False

@@ -29,8 +29,7 @@ def window_sums(rows: Tensor, layout: Layout, recent: Tensor | None, window: int
     """Each agent's sum [R, G] over its last `window` steps, and those steps [window, B, N, G]."""
     steps = layout.unpack(rows)
     history = torch.cat([steps.new_zeros(window, *steps.shape[1:]) if recent is None else recent, steps])
-    totals = history.cumsum(0)
-    return layout.pack(totals[window:] - totals[:-window]), history[-window:]
+    return layout.pack(history[1:].unfold(0, window, 1).movedim(-1, 0).sum(0)), history[-window:]
 
 
 def earlier(rows: Tensor, layout: Layout) -> Tensor:

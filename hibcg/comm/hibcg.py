@@ -15,6 +15,7 @@ from hibcg.comm.blocks import intra_and_cross, pair_counts
 from hibcg.comm.centroids import Centroids
 from hibcg.comm.edges import Convolution, EdgeEncoder, Edges, FirstGraph, Moments, block_moments, gate
 from hibcg.comm.layout import Layout
+from hibcg.comm.linear import Linear
 from hibcg.comm.messages import MessageEncoder
 from hibcg.comm.options import HIBCGOptions
 from hibcg.comm.priors import MatchedPrior, Prior, Units
@@ -48,7 +49,7 @@ class HIBCG(Comm):
         auto = options.group_num == "auto"
         self.groups = min(options.group_max, sizes.n_agents) if auto else int(options.group_num)
 
-        self.embed = nn.Linear(obs_dim, width)
+        self.embed = Linear(obs_dim, width)
         self.divider: Centroids | groups.Divider | None = None
         if options.group_source == "centroids":
             self.divider = Centroids(obs_dim, self.groups, options.group_window, auto)
@@ -64,7 +65,7 @@ class HIBCG(Comm):
             level = options.gate_temperature * math.log(options.gate_threshold / (1 - options.gate_threshold))
             start = START_MARGIN * level / self.prior.widest if self.prior.relative else 0
             self.edge_encoders = nn.ModuleList(EdgeEncoder(width, rank, start) for _ in range(layers))
-        self.address = nn.Linear(obs_dim, width) if options.aib and options.addresses else None
+        self.address = Linear(obs_dim, width) if options.aib and options.addresses else None
         self.convolutions = nn.ModuleList(Convolution(width) for _ in range(layers))
         self.message_encoder = MessageEncoder(width, width) if options.xib else None
 

@@ -1,5 +1,6 @@
 """Where the living agents are in a batch, so that no work is done on padding or on the dead."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -47,11 +48,11 @@ class Layout:
 
     def unpack(self, rows: Tensor) -> Tensor:
         """[R, ...] -> [T, B, N, ...], with zeros for the absent."""
-        return _scatter(rows, self.cells, self.shape)
+        return scatter(rows, self.cells, self.shape)
 
     def to_frames(self, rows: Tensor) -> Tensor:
         """[R, ...] -> [F, N, ...], with zeros for the dead."""
-        return _scatter(rows, self.slots, (len(self.frames), self.shape[2]))
+        return scatter(rows, self.slots, (len(self.frames), self.shape[2]))
 
     def to_rows(self, frames: Tensor) -> Tensor:
         """[F, N, ...] -> [R, ...]"""
@@ -59,7 +60,7 @@ class Layout:
 
     def unframe(self, frames: Tensor) -> Tensor:
         """[F, ...] -> [T, B, ...], with zeros where nobody is alive."""
-        return _scatter(frames, self.frames, self.shape[:2])
+        return scatter(frames, self.frames, self.shape[:2])
 
     @cached_property
     def pairs(self) -> Tensor:
@@ -73,6 +74,7 @@ class Layout:
         return torch.as_tensor(array, device=self.device)
 
 
-def _scatter(rows: Tensor, index: Tensor, shape: tuple[int, ...]) -> Tensor:
-    spread = rows.new_zeros(int(np.prod(shape)), *rows.shape[1:]).index_copy_(0, index, rows)
+def scatter(rows: Tensor, index: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """Zeros of [*shape, ...], with `rows` at the flat `index`."""
+    spread = rows.new_zeros(math.prod(shape), *rows.shape[1:]).index_copy_(0, index, rows)
     return spread.view(*shape, *rows.shape[1:])

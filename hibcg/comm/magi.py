@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from hibcg.comm.base import Comm, Losses, Sizes, Talk, Update
 from hibcg.comm.edges import Convolution
 from hibcg.comm.layout import Layout
+from hibcg.comm.linear import Linear
 from hibcg.comm.messages import MessageEncoder
 from hibcg.information.densities import Mixture
 
@@ -37,8 +38,8 @@ class MAGI(Comm):
     def __init__(self, sizes: Sizes, options: Options) -> None:
         super().__init__(sizes, options)
         self.options, self.width = options, options.message_dim
-        self.embed = nn.Linear(sizes.input_dim, self.width)
-        self.scorers = nn.ModuleList(nn.Linear(self.width, 2, bias=False) for _ in range(options.layers))
+        self.embed = Linear(sizes.input_dim, self.width)
+        self.scorers = nn.ModuleList(Linear(self.width, 2, bias=False) for _ in range(options.layers))
         self.convolutions = nn.ModuleList(Convolution(self.width) for _ in range(options.layers))
         self.message_encoder = MessageEncoder(self.width, self.width)
         self.message_prior = Mixture(self.width, options.components)

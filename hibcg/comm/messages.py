@@ -3,6 +3,7 @@
 from torch import Tensor, nn
 
 from hibcg.comm.edges import LOG_VAR_RANGE
+from hibcg.comm.linear import Linear
 from hibcg.information import gaussian_sample
 
 START_LOG_VAR = -4.0  # quiet enough that a message can be heard before it is worth anything
@@ -11,8 +12,8 @@ START_LOG_VAR = -4.0  # quiet enough that a message can be heard before it is wo
 class MessageEncoder(nn.Module):
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
-        self.mean = nn.Linear(inputs, width)
-        self.log_var = nn.Linear(inputs, width)
+        self.mean = Linear(inputs, width)
+        self.log_var = Linear(inputs, width)
         nn.init.constant_(self.log_var.bias, START_LOG_VAR)
 
     def forward(self, features: Tensor) -> tuple[Tensor, tuple[Tensor, Tensor]]:

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 from torch import Tensor, nn
 
 from hibcg.comm.base import NoOptions
+from hibcg.comm.linear import linear
 from hibcg.envs import Spec
 from hibcg.learning.batch import Inputs
 from hibcg.learning.gru import run_gru
@@ -61,9 +62,9 @@ class RnnAgent(Agent):
         for table, entry in ((self.identities, layout.agents), (self.last_actions, inputs.last_action)):
             if table is not None:
                 biases, index = (biases[:, None] + table).flatten(0, 1), index * len(table) + entry
-        encoded = biases.index_select(0, index).addmm_(inputs.obs, w_obs.T)
+        encoded = biases.index_select(0, index).add_(linear(inputs.obs, w_obs))
         if messages.numel():
-            encoded.addmm_(messages, w_messages.T)
+            encoded.add_(linear(messages, w_messages))
 
         if hidden is None:
             hidden = encoded.new_zeros(layout.shape[1] * layout.shape[2], self.gru.hidden_size)

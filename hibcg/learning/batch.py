@@ -25,6 +25,6 @@ class Batch:
     action: Tensor  # [R]
     state: Tensor  # [T, B, S]
     reward: Tensor  # [T, B, 1], or [T, B, N] without a common reward
-    valued: Tensor  # [T, B] bool: frames with a future, so neither terminal nor padding
+    valued: Tensor  # index into T * B: frames with a future, so neither terminal nor padding
     learned: Tensor  # [T, B] bool: steps in the TD loss, so neither burn-in nor the last frame
     steps: int  # how many steps are learned

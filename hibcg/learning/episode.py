@@ -165,7 +165,7 @@ def collate(windows: Sequence[Window], spec: Spec, device: torch.device) -> Batc
         action=tensor(actions[1:].ravel()[cells]),
         state=tensor(state),
         reward=tensor(reward),
-        valued=tensor(valued),
+        valued=tensor(np.flatnonzero(valued)),
         learned=tensor(learned),
         steps=int(learned.sum()),
     )

@@ -1,11 +1,8 @@
 """A GRU over packed rows.
 
-On the processor a step is one batched product, of the input and of the state, and one compiled loop for all
-the rest. Their buffers are small and stay in the cache, which beats one large product of all the inputs.
+On the processor, each thread takes a few tracks at a time through all their steps, in one compiled loop.
 """
 
-from functools import partial
-from itertools import accumulate
 from typing import Any
 
 import numba
@@ -14,14 +11,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
+from hibcg.learning.tiles import ROWS, add_product, kernel, padded
+
+BLOCK = 4 * ROWS  # tracks
 ONE, HALF, SATURATED = np.float32(1), np.float32(0.5), np.float32(9)
 # The 12th convergent of Lambert's continued fraction for tanh(x)/x, in powers of x² from the highest.
 TANH_ABOVE = tuple(np.array([78, 75075, 18378360, 1571349780, 45831035250, 316234143225], np.float32))
 TANH_BELOW = tuple(
     np.array([1, 3003, 1351350, 192972780, 9820936125, 151242416325, 316234143225], np.float32)
 )
-
-kernel = partial(numba.njit, cache=True, fastmath={"contract"}, error_model="numpy")
 
 
 def run_gru(gru: nn.GRU, inputs: Tensor, first: Tensor, sizes: list[int]) -> Tensor:
@@ -32,8 +30,8 @@ def run_gru(gru: nn.GRU, inputs: Tensor, first: Tensor, sizes: list[int]) -> Ten
     if not sizes:  # nobody is alive
         return inputs
     if inputs.is_cpu:
-        _use_torchs_threads()
-        return _Gru.apply(inputs, first, sizes, *gru.parameters())
+        weights = gru.weight_ih_l0, gru.weight_hh_l0, gru.bias_ih_l0, gru.bias_hh_l0
+        return _Gru.apply(inputs, first, np.cumsum([0, *sizes]), *weights)
     return gru(PackedSequence(inputs, torch.tensor(sizes)), first[None])[0].data
 
 
@@ -41,145 +39,152 @@ class _Gru(torch.autograd.Function):
     """An axis of two holds the input's side, then the state's."""
 
     @staticmethod
-    def forward(ctx: Any, inputs: Tensor, first: Tensor, sizes: list[int], *parameters: Tensor) -> Tensor:
+    def forward(ctx: Any, inputs: Tensor, first: Tensor, starts: np.ndarray, *parameters: Tensor) -> Tensor:
+        width = first.shape[1]
         weights, biases = torch.stack(parameters[:2]), torch.stack(parameters[2:])
-        transposed, (tracks, width) = weights.mT.contiguous(), first.shape
-        pairs, states = inputs.new_empty(2, *inputs.shape), torch.empty_like(inputs)
-        pairs[0], pairs[1, :tracks] = inputs, first
-        keep = any(ctx.needs_input_grad)
-        gates = inputs.new_empty(len(inputs) if keep else tracks, 4 * width)
-        scratch = _Scratch(tracks, 3 * width)
-        arrays = _arrays(biases, pairs[1], gates, states)
-        steps = zip(
-            accumulate(sizes, initial=0), pairs.split_with_sizes(sizes, 1), [*sizes[1:], 0], strict=False
-        )
-        for start, pair, survivors in steps:
-            products, products_array = scratch[pair.shape[1]]
-            torch.bmm(pair, transposed, out=products)
-            _forward_step(start, start * keep, survivors, products_array, *arrays)
-        ctx.sizes = sizes
-        ctx.save_for_backward(weights, pairs, gates)
+        states = inputs.new_empty(inputs.shape)
+        gates = inputs.new_empty(len(inputs) * any(ctx.needs_input_grad), 4 * width)
+        arrays = _arrays(inputs, first, _pad(weights.mT), _pad(biases), gates, states)
+        _forward(_threads(), starts, *arrays)
+        ctx.starts = starts
+        ctx.save_for_backward(inputs, first, weights, gates, states)
         return states
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        weights, pairs, gates = ctx.saved_tensors
-        sizes, tracks, width = ctx.sizes, ctx.sizes[0], pairs.shape[2]
-        d_inputs, d_weights = torch.empty_like(pairs[0]), torch.zeros_like(weights)
-        carry, d_biases = pairs.new_zeros(tracks, width), pairs.new_zeros(tracks, 4 * width)
-        wide, narrow = _Scratch(tracks, 3 * width), _Scratch(tracks, width)
-        d_inputs_array, *arrays = _arrays(d_inputs, grads[0].contiguous(), pairs[1], gates, carry, d_biases)
-        d_pair_array = narrow[0][1]
-        steps = zip(accumulate(sizes, initial=0), sizes, pairs.split_with_sizes(sizes, 1), strict=False)
-        for start, size, pair in reversed(list(steps)):
-            d_products, d_products_array = wide[size]
-            _backward_step(start, d_pair_array[1], d_products_array, *arrays)
-            d_pair, d_pair_array = narrow[size]
-            torch.bmm(d_products, weights, out=d_pair)
-            d_weights.baddbmm_(d_products.mT, pair)
-            d_inputs_array[start : start + size] = d_pair_array[0]
-        d_gates, d_candidate, d_recall = d_biases.sum(0).split([2 * width, width, width])
-        return (
-            d_inputs,
-            None,
-            None,
-            *d_weights,
-            torch.cat([d_gates, d_candidate]),
-            torch.cat([d_gates, d_recall]),
-        )
+        inputs, first, weights, gates, states = ctx.saved_tensors
+        threads, width = _threads(), first.shape[1]
+        d_inputs = inputs.new_zeros(len(inputs), padded(width))
+        d_weights = inputs.new_zeros(threads, 2, width + 1, padded(3 * width))  # transposed, over the biases
+        arrays = _arrays(inputs, first, _pad(weights), gates, states, grads[0], d_inputs, d_weights)
+        _backward(threads, ctx.starts, *arrays)
+        d_weights = d_weights.sum(0)[..., : 3 * width]
+        return d_inputs[:, :width], None, None, *d_weights[:, :-1].mT.contiguous(), *d_weights[:, -1]
 
 
-class _Scratch(dict[int, tuple[Tensor, np.ndarray]]):
-    """One buffer, seen as [2, size, width] by torch and by NumPy for whatever size is looked up."""
-
-    def __init__(self, most: int, width: int) -> None:
-        self.buffer = torch.empty(2 * most, width)
-
-    def __missing__(self, size: int) -> tuple[Tensor, np.ndarray]:
-        view = self.buffer[: 2 * size].view(2, size, self.buffer.shape[1])
-        return self.setdefault(size, (view, view.numpy()))
+def _pad(values: Tensor) -> Tensor:
+    return nn.functional.pad(values, (0, padded(values.shape[-1]) - values.shape[-1]))
 
 
-def _use_torchs_threads() -> None:
+def _threads() -> int:
+    """Gives numba as many as torch has."""
     threads = torch.get_num_threads()
     numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
     if torch.get_num_threads() != threads:  # numba's first call resets the OpenMP pool that the two share
         torch.set_num_threads(threads)
+    return threads
 
 
 def _arrays(*tensors: Tensor) -> list[np.ndarray]:
-    return [tensor.detach().numpy() for tensor in tensors]
+    return [tensor.detach().contiguous().numpy() for tensor in tensors]
+
+
+@kernel()
+def _rows(starts: np.ndarray, step: int, track: int) -> tuple[int, int]:
+    """The first row that the block from `track` has at this step, and how many. None if that is negative."""
+    row = starts[step] + track
+    return row, min(starts[step + 1] - row, BLOCK)
 
 
 @kernel(parallel=True)
-def _forward_step(
-    start: int,
-    gates_start: int,
-    survivors: int,
-    products: np.ndarray,
+def _forward(threads: int, *arrays: np.ndarray) -> None:
+    for thread in numba.prange(threads):
+        _forward_blocks(np.intp(thread), threads, *arrays)
+
+
+@kernel(parallel=True)
+def _backward(threads: int, *arrays: np.ndarray) -> None:
+    for thread in numba.prange(threads):
+        _backward_blocks(np.intp(thread), threads, *arrays)
+
+
+@kernel()
+def _forward_blocks(
+    thread: int,
+    threads: int,
+    starts: np.ndarray,
+    inputs: np.ndarray,
+    first: np.ndarray,
+    weights: np.ndarray,
     biases: np.ndarray,
-    befores: np.ndarray,
     gates: np.ndarray,
     states: np.ndarray,
 ) -> None:
     """A row of `gates` is the reset gate, the update gate, the candidate and the product that it recalls."""
-    size, width = products.shape[1], states.shape[1]
-    for track in numba.prange(size):
-        new, old, gate = products[0, track], products[1, track], gates[gates_start + track]
-        before, state = befores[start + track], states[start + track]
-        for i in range(3 * width):
-            new[i] += biases[0, i]
-            old[i] += biases[1, i]
-        for i in range(2 * width):
-            gate[i] = HALF + HALF * tanh(HALF * (new[i] + old[i]))
-        update, candidate, recall = gate[width:], gate[2 * width :], gate[3 * width :]
-        new, old = new[2 * width :], old[2 * width :]
-        for i in range(width):
-            recall[i] = old[i]
-            candidate[i] = tanh(new[i] + gate[i] * old[i])
-        for i in range(width):
-            state[i] = candidate[i] + update[i] * (before[i] - candidate[i])
-        if track < survivors:
-            for i in range(width):
-                befores[start + size + track, i] = state[i]
+    width = first.shape[1]
+    products = np.empty((2, BLOCK, biases.shape[1]), np.float32)
+    unkept = np.empty(4 * width, np.float32)
+    for track in range(thread * BLOCK, len(first), threads * BLOCK):
+        befores = first[track:]
+        for step in range(len(starts) - 1):
+            row, size = _rows(starts, step, track)
+            if size <= 0:
+                break
+            for side in range(2):
+                for r in range(size):
+                    for i in range(biases.shape[1]):
+                        products[side, r, i] = biases[side, i]
+            add_product(products[0], inputs[row : row + size], weights[0])
+            add_product(products[1], befores[:size], weights[1])
+            for r in range(size):
+                new, old, gate = products[0, r], products[1, r], gates[row + r] if len(gates) else unkept
+                for i in range(2 * width):
+                    gate[i] = HALF + HALF * tanh(HALF * (new[i] + old[i]))
+                update, candidate, recall = gate[width:], gate[2 * width :], gate[3 * width :]
+                new, old, before, state = new[2 * width :], old[2 * width :], befores[r], states[row + r]
+                for i in range(width):
+                    recall[i] = old[i]
+                    candidate[i] = tanh(new[i] + gate[i] * old[i])
+                for i in range(width):
+                    state[i] = candidate[i] + update[i] * (before[i] - candidate[i])
+            befores = states[row:]
 
 
-@kernel(parallel=True)
-def _backward_step(
-    start: int,
-    through: np.ndarray,
-    d_products: np.ndarray,
-    d_states: np.ndarray,
-    befores: np.ndarray,
+@kernel()
+def _backward_blocks(
+    thread: int,
+    threads: int,
+    starts: np.ndarray,
+    inputs: np.ndarray,
+    first: np.ndarray,
+    weights: np.ndarray,
     gates: np.ndarray,
-    carries: np.ndarray,
-    d_biases: np.ndarray,
+    states: np.ndarray,
+    d_states: np.ndarray,
+    d_inputs: np.ndarray,
+    d_weights: np.ndarray,
 ) -> None:
-    """The later step's gradient comes `through` its product, and past it in `carries`."""
-    width = carries.shape[1]
-    for track in numba.prange(d_products.shape[1]):
-        row, carry, d_bias = start + track, carries[track], d_biases[track]
-        d_state, before, reset = d_states[row], befores[row], gates[row]
-        update, candidate, recall = reset[width:], reset[2 * width :], reset[3 * width :]
-        d_new, d_old = d_products[0, track], d_products[1, track]
-        d_update, d_candidate, d_recall = d_new[width:], d_new[2 * width :], d_old[2 * width :]
-        if track < len(through):
-            for i in range(width):
-                carry[i] += through[track, i]
-        for i in range(width):
-            d_blend = (d_state[i] + carry[i]) * (ONE - update[i])
-            d_candidate[i] = d_blend * (ONE - candidate[i] * candidate[i])
-            d_update[i] = d_blend * update[i] * (before[i] - candidate[i])
-            carry[i] = (d_state[i] + carry[i]) * update[i]
-        d_recall_bias = d_bias[3 * width :]
-        for i in range(width):
-            d_recall[i] = d_candidate[i] * reset[i]
-            d_new[i] = d_recall[i] * (ONE - reset[i]) * recall[i]
-            d_recall_bias[i] += d_recall[i]
-        for i in range(2 * width):
-            d_old[i] = d_new[i]
-        for i in range(3 * width):
-            d_bias[i] += d_new[i]
+    width = first.shape[1]
+    d_products = np.zeros((2, BLOCK, d_weights.shape[-1]), np.float32)
+    for track in range(thread * BLOCK, len(first), threads * BLOCK):
+        carries = np.zeros((BLOCK, d_inputs.shape[1]), np.float32)  # the gradient from the later steps
+        for step in range(len(starts) - 2, -1, -1):
+            row, size = _rows(starts, step, track)
+            if size <= 0:
+                continue
+            befores = states[starts[step - 1] + track :] if step else first[track:]
+            for r in range(size):
+                carry, d_state, before, reset = carries[r], d_states[row + r], befores[r], gates[row + r]
+                update, candidate, recall = reset[width:], reset[2 * width :], reset[3 * width :]
+                d_new, d_old = d_products[0, r], d_products[1, r]
+                d_update, d_candidate, d_recall = d_new[width:], d_new[2 * width :], d_old[2 * width :]
+                for i in range(width):
+                    d_blend = (d_state[i] + carry[i]) * (ONE - update[i])
+                    d_candidate[i] = d_blend * (ONE - candidate[i] * candidate[i])
+                    d_update[i] = d_blend * update[i] * (before[i] - candidate[i])
+                    carry[i] = (d_state[i] + carry[i]) * update[i]
+                for i in range(width):
+                    d_recall[i] = d_candidate[i] * reset[i]
+                    d_new[i] = d_recall[i] * (ONE - reset[i]) * recall[i]
+                for i in range(2 * width):
+                    d_old[i] = d_new[i]
+                for side in range(2):
+                    for i in range(3 * width):
+                        d_weights[thread, side, width, i] += d_products[side, r, i]
+            add_product(d_inputs[row:], d_products[0, :size, : 3 * width], weights[0])
+            add_product(carries, d_products[1, :size, : 3 * width], weights[1])
+            add_product(d_weights[thread, 0], inputs[row : row + size].T, d_products[0])
+            add_product(d_weights[thread, 1], befores[:size].T, d_products[1])
 
 
 @kernel()

@@ -1,6 +1,7 @@
 """The one Q-learner: double Q, target networks and TD(λ), plus whatever penalties its modules return."""
 
 import copy
+import math
 from typing import Literal
 
 import torch
@@ -8,6 +9,8 @@ from pydantic import BaseModel, Field
 from torch import Tensor, nn
 
 from hibcg.comm import Update
+from hibcg.comm.layout import scatter
+from hibcg.comm.linear import bf16_products, has_fast_bf16
 from hibcg.learning.batch import Batch
 from hibcg.learning.controller import Controller, best_available
 from hibcg.learning.mixers import Mixer
@@ -21,6 +24,9 @@ class LearnerOptions(BaseModel, extra="forbid"):
     double_q: bool = Field(True, description="The online network picks the action that the target values.")
     target_update_interval: int = Field(100, ge=1, description="Updates between copies to the target.")
     grad_norm_clip: float = Field(10.0, gt=0, description="Largest norm of a gradient.")
+    precision: Literal["auto", "bf16", "fp32"] = Field(
+        "auto", description="Of an update's large linear layers. `auto` is bf16 where the hardware has it."
+    )
     standardise_rewards: bool = Field(
         True, description="Learn on rewards divided by their running root mean square; they are not shifted."
     )
@@ -51,6 +57,7 @@ class Learner(nn.Module):
     ) -> None:
         super().__init__()
         self.options = options
+        self.bf16 = options.precision == "bf16" or (options.precision == "auto" and has_fast_bf16(device))
         self.controller, self.mixer = controller, mixer
         self.trained = list(self.parameters())
         self.target_controller = copy.deepcopy(controller).requires_grad_(False).eval()
@@ -64,24 +71,26 @@ class Learner(nn.Module):
             else torch.optim.RMSprop(self.trained, options.lr, eps=1e-5)
         )
 
-    def update(self, batch: Batch, t_env: int) -> dict[str, Tensor]:
+    def update(self, batch: Batch, t_env: int) -> dict[str, float]:
         """Take one gradient step, and return its metrics."""
         power = batch.reward.square().mean(-1).mul(batch.learned).sum() / batch.steps
         self.reward_power.lerp_(power, 1 / (int(self.updates) + 1))
         self.controller.train()
-        loss, metrics = self.loss(batch, t_env)
+        with bf16_products(self.bf16):
+            loss, metrics = self.loss(batch, t_env)
         self.optimizer.zero_grad()
         loss.backward()
         grad_norm = nn.utils.clip_grad_norm_(self.trained, self.options.grad_norm_clip, foreach=True)
-        if not (loss + grad_norm).isfinite():
-            raise DivergedError(f"the loss is {loss.item():g} and its gradient's norm {grad_norm.item():g}")
+        *values, norm = torch.stack([*metrics.values(), grad_norm]).tolist()  # one wait for the device
+        if not math.isfinite(values[0] + norm):
+            raise DivergedError(f"the loss is {values[0]:g} and its gradient's norm {norm:g}")
         self.optimizer.step()
 
         self.updates += 1
         if self.updates % self.options.target_update_interval == 0:
             self.target_controller.load_state_dict(self.controller.state_dict())
             self.target_mixer.load_state_dict(self.mixer.state_dict())
-        return {name: value.detach() for name, value in (metrics | {"grad_norm": grad_norm}).items()}
+        return dict(zip(metrics, values, strict=True)) | {"grad_norm": norm}
 
     def loss(self, batch: Batch, t_env: int) -> tuple[Tensor, dict[str, Tensor]]:
         inputs = batch.inputs
@@ -89,12 +98,21 @@ class Learner(nn.Module):
         learned = batch.learned[..., None]
         if self.mixer.per_agent:
             learned = learned & inputs.layout.alive
-        taken = self._mix(self.mixer, output.q, batch.action, batch)
+        states = batch.state.flatten(0, 1).index_select(0, batch.valued)
+
+        def mix(mixer: Mixer, q: Tensor, actions: Tensor) -> Tensor:
+            """The mixed value [T, B, 1 or N] of `actions` [R]; zero on frames without a future."""
+            chosen = inputs.layout.unpack(q.gather(1, actions[:, None])[:, 0]).flatten(0, 1)
+            return scatter(
+                mixer(chosen.index_select(0, batch.valued), states), batch.valued, learned.shape[:2]
+            )
+
+        taken = mix(self.mixer, output.q, batch.action)
         with torch.no_grad():
             target_q = self.target_controller(inputs).q
             target_best = best_available(target_q, batch.available)
             best = best_available(output.q, batch.available) if self.options.double_q else target_best
-            targets = self._targets(batch, self._mix(self.target_mixer, target_q, best, batch), learned)
+            targets = self._targets(batch, mix(self.target_mixer, target_q, best), learned)
 
         def mean(values: Tensor) -> Tensor:
             return (values * learned).sum() / learned.sum().clamp(min=1)
@@ -119,10 +137,3 @@ class Learner(nn.Module):
         if options.standardise_rewards:
             reward = reward * self.reward_power.clamp(min=1e-12).rsqrt()
         return lambda_returns(reward, value, learned, options.gamma, options.td_lambda)
-
-    @staticmethod
-    def _mix(mixer: Mixer, q: Tensor, actions: Tensor, batch: Batch) -> Tensor:
-        """The mixed value [T, B, 1 or N] of `actions` [R]; zero on frames without a future."""
-        chosen = batch.inputs.layout.unpack(q.gather(1, actions[:, None])[:, 0])
-        mixed = mixer(chosen[batch.valued], batch.state[batch.valued])
-        return mixed.new_zeros(*batch.valued.shape, mixed.shape[1]).index_put_((batch.valued,), mixed)

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 from torch import Tensor, nn
 
 from hibcg.comm.base import NoOptions
+from hibcg.comm.linear import Linear
 from hibcg.envs import Spec
 
 MIXERS = {
@@ -53,10 +54,10 @@ class QMix(Mixer):
         embed, hyper = options.mixing_embed_dim, options.hypernet_embed
         self.scale = 1 / spec.n_agents if options.average else 1
         self.widths = [hyper, hyper, embed, embed]
-        self.read_state = nn.Linear(spec.state_dim, sum(self.widths))  # four first layers in one product
-        self.first_weights = nn.Linear(hyper, spec.n_agents * embed)
-        self.second_weights = nn.Linear(hyper, embed)
-        self.value = nn.Linear(embed, 1)
+        self.read_state = Linear(spec.state_dim, sum(self.widths))  # four first layers in one product
+        self.first_weights = Linear(hyper, spec.n_agents * embed)
+        self.second_weights = Linear(hyper, embed)
+        self.value = Linear(embed, 1)
 
     def forward(self, q: Tensor, state: Tensor) -> Tensor:
         first, second, value, bias = self.read_state(state).split(self.widths, -1)
