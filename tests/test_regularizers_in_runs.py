@@ -1,3 +1,4 @@
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -27,7 +28,7 @@ def penalty_gradients(learner):
 def test_each_regulariser_shapes_the_encoder_of_every_preset(name, preset):
     learner = make_learner(preset, regularizer=name)
     for _ in range(2):
-        assert all(value.isfinite() for value in learner.update(make_batch(), WARM).values())
+        assert all(map(math.isfinite, learner.update(make_batch(), WARM).values()))
     assert "agent.encode.weight" in penalty_gradients(learner)
 
 
