@@ -1,4 +1,4 @@
-"""Contenders run in processes of their own and take short turns, so that a change in load hits all alike."""
+"""Contenders take short turns, so that a change in load hits all alike."""
 
 import contextlib
 import io
@@ -7,7 +7,7 @@ import os
 import statistics
 import time
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -17,16 +17,16 @@ Work = Callable[[], int]  # returns how much it did: updates, or steps
 Contender = tuple[Any, ...]  # a function that prepares the work, and its arguments
 
 
-def race(contenders: Iterable[Contender], turns: int, seconds: float = TURN_SECONDS) -> list[float]:
-    """Each contender's median seconds for a unit of work, after one turn to warm up."""
-    context, pipes = multiprocessing.get_context("spawn"), []
-    for prepare, *args in contenders:
-        # Each gets the OpenMP setting that it has in real use.
-        os.environ["GOMP_SPINCOUNT"] = OPENMP_SPIN if prepare.__module__ == "peers" else OUR_SPIN
-        ours, theirs = context.Pipe()
-        context.Process(target=_serve, args=(theirs, seconds, prepare, *args), daemon=True).start()
-        theirs.close()
-        pipes.append(ours)
+def race(contenders: dict[str, Contender], turns: int, seconds: float = TURN_SECONDS) -> dict[str, float]:
+    """As `take_turns`, with a process each. A peer whose first argument, its checkout, is None stays out."""
+    context, pipes = multiprocessing.get_context("spawn"), {}
+    for name, (prepare, *args) in contenders.items():
+        if args[0] is not None:
+            # Each gets the OpenMP setting that it has in real use.
+            os.environ["GOMP_SPINCOUNT"] = OPENMP_SPIN if prepare.__module__ == "peers" else OUR_SPIN
+            pipes[name], theirs = context.Pipe()
+            context.Process(target=_serve, args=(theirs, seconds, prepare, *args), daemon=True).start()
+            theirs.close()
     os.environ["GOMP_SPINCOUNT"] = OUR_SPIN
 
     def turn(pipe: Connection) -> float:
@@ -34,13 +34,27 @@ def race(contenders: Iterable[Contender], turns: int, seconds: float = TURN_SECO
         pipe.send(True)
         return pipe.recv()
 
-    rounds = [[turn(pipe) for pipe in pipes] for _ in range(turns + 1)]
-    for pipe in pipes:
+    times = _medians(pipes, turn, turns)
+    for pipe in pipes.values():
         pipe.send(False)
-    return [statistics.median(times) for times in zip(*rounds[1:], strict=True)]
+    return times
 
 
-def timed(work: Work, seconds: float = TURN_SECONDS) -> float:
+def take_turns(works: dict[str, Work], turns: int, seconds: float = TURN_SECONDS) -> dict[str, float]:
+    """Each one's median seconds for a unit of work, after one turn to warm up."""
+    return _medians(works, lambda work: _timed(work, seconds), turns)
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.3g} s" if seconds > 0.9995 else f"{seconds * 1e3:.3g} ms"
+
+
+def _medians(players: dict[str, Any], turn: Callable[[Any], float], turns: int) -> dict[str, float]:
+    rounds = [{name: turn(player) for name, player in players.items()} for _ in range(turns + 1)]
+    return {name: statistics.median(times[name] for times in rounds[1:]) for name in players}
+
+
+def _timed(work: Work, seconds: float) -> float:
     """Seconds for a unit of work, over at least `seconds`."""
     started, done = time.perf_counter(), work()
     while (elapsed := time.perf_counter() - started) < seconds:
@@ -53,4 +67,4 @@ def _serve(pipe: Connection, seconds: float, prepare: Callable[..., Work], *args
     with contextlib.redirect_stdout(io.StringIO()):
         work = prepare(*args)
         while pipe.recv():
-            pipe.send(timed(work, seconds))
+            pipe.send(_timed(work, seconds))
