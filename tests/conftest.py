@@ -41,7 +41,7 @@ def game(tmp_path, monkeypatch):
     """The folder of a fake StarCraft II, with the fake packages on the path."""
     for folder in ("Versions/Base69232", "Versions/Base75689", "Maps/SMAC_Maps"):
         (tmp_path / folder).mkdir(parents=True)
-    for name in ("3m", "MMM", "32x32_flat"):
+    for name in ("3m", "MMM", "MMM2", "32x32_flat"):
         (tmp_path / f"Maps/SMAC_Maps/{name}.SC2Map").touch()
     monkeypatch.setenv("SC2PATH", str(tmp_path))
     monkeypatch.syspath_prepend(Path(__file__).parent / "fakes" / "packages")

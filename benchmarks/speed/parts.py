@@ -54,7 +54,8 @@ def start_up(args: Any) -> Iterator[dict[str, str]]:
 def _parts(env: str, name: str, folder: Path) -> dict[str, Work]:
     run = start(load_config("hibcg", env, {"env_args.map_name": name, "seed": 0, "buffer_size": 32}))
     seeds, batch, dump = list(range(run.runner.env.size)), run.replay.sample(CPU), folder / "0.npz"
-    graphs, checkpoints = play_tests(run.runner, seeds)[1].dump(), Checkpoints(folder, run.replay)
+    graphs = play_tests(run.runner, seeds)[1].dump()
+    state = {"t_env": 0, "learner": run.learner.state_dict(), "optimizer": run.learner.optimizer.state_dict()}
 
     def steps(results: list[dict[str, float]]) -> int:
         return int(sum(result["ep_length"] for result in results))
@@ -64,15 +65,7 @@ def _parts(env: str, name: str, folder: Path) -> dict[str, Work]:
         "Testing, a step": lambda: steps(play_tests(run.runner, seeds)[0]),
         "Sampling": once(run.replay.sample, CPU),
         "Update": once(run.learner.update, batch, WARM),
-        "Checkpoint": once(
-            checkpoints.save,
-            {
-                "t_env": 0,
-                "learner": run.learner.state_dict(),
-                "optimizer": run.learner.optimizer.state_dict(),
-            },
-            True,
-        ),
+        "Checkpoint": once(lambda: Checkpoints(folder, run.replay).save(state, with_replay=True)),
         "Dump": once(save_dump, dump, graphs),
-        "Viewer": lambda: (write(open_subjects([dump]), folder / "page.html"), 1)[1],
+        "Viewer": once(lambda: write(open_subjects([dump]), folder / "page.html")),
     }

@@ -60,7 +60,8 @@ def _evaluate(args: argparse.Namespace) -> int:
         print(json.dumps(summary))
     else:
         print(f"{len(summary.pop('episodes'))} episodes from the checkpoint at step {summary.pop('t_env'):,}")
-        print("\n".join(f"{name:<24}{value:.4g}" for name, value in summary.items()))
+        width = max(map(len, summary))
+        print("\n".join(f"{name:<{width}}  {value:.4g}" for name, value in summary.items()))
     return 0
 
 
