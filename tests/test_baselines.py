@@ -57,6 +57,7 @@ def test_expocomms_contrast_by_hand():
     assert alike.diagnostics["info_nce"] == pytest.approx(math.log(1 + 4))
     assert alike.penalties["loss_auxiliary"] == pytest.approx(0.1 * 3)
     assert by_step.diagnostics["info_nce"] < 1e-4
+    assert by_step.penalties["loss_auxiliary"] == pytest.approx(0.1 * 3 * by_step.diagnostics["info_nce"])
 
 
 def test_expocomm_predicts_its_own_frames_state():

@@ -224,11 +224,13 @@ def test_a_marine_win_returns_20():
     assert won.any() and returns[won == 1] == pytest.approx(20, abs=1e-5)
 
 
-def test_a_time_out_is_truncated():
-    env = fight([("marine", 8, 8)], [("post", 20, 8)])
-    assert not play(env, [STOP], 98)[0].truncated
+@pytest.mark.parametrize(("options", "truncated"), [({}, True), ({"continuing_episode": False}, False)])
+def test_a_time_out_is_truncated_unless_it_is_made_a_true_end(options, truncated):
+    env = fight([("marine", 8, 8)], [("post", 20, 8)], **options)
+    step, _ = play(env, [STOP], 98)
+    assert not step.truncated and not step.terminated
     step, _ = play(env, [STOP])
-    assert step.truncated and not step.terminated
+    assert (step.truncated, step.terminated) == (truncated, not truncated)
 
 
 @pytest.mark.parametrize("name", ["MMM2", "corridor", "bane_vs_bane", "terran_6_vs_2", "zerg_20_vs_23"])

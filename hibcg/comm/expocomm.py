@@ -83,7 +83,8 @@ class ExpoComm(Comm):
             return Losses({"loss_auxiliary": weight * error})
         if self.options.auxiliary == "contrastive":
             nce = self._info_nce(talk.messages, layout.alive)
-            balance = (update.td_loss / nce.clamp(min=1e-3)).detach()
+            # Without the floor its gradient would grow as it is solved, and drown the TD loss's.
+            balance = (update.td_loss / nce.clamp(min=1)).detach()
             return Losses({"loss_auxiliary": weight * balance * nce}, {"info_nce": nce})
         return Losses()
 
