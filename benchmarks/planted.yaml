@@ -19,9 +19,12 @@ grid:
     config: [hibcg]
     variant:
       - {name: agents_100, env_args.n_teams: 4, env_args.team_size: 25}
+      - {name: roles, group_source: roles}
+  - seed: [1, 2, 3]
+    config: [hibcg]
+    variant:
       - {name: bandwidth_10, comm_args.bandwidth: 10}
       - {name: bandwidth_20, comm_args.bandwidth: 20}
-      - {name: roles, group_source: roles}
   - seed: [1]
     config:
       - {config: expocomm, name: one_peer, comm_args.topology: one_peer, comm_args.auxiliary: contrastive}

@@ -4,18 +4,19 @@ import shutil
 from pathlib import Path
 
 import pytest
-from conftest import curves
+from conftest import curves, read
 
 from hibcg.analysis.dumps import load_dump
 from hibcg.runners import evaluate
 from hibcg.runners.cli import main
 
-FORMAT_1 = Path(__file__).parent / "stored/format_1"
+STORED = FORMAT_1, FORMAT_2 = [Path(__file__).parent / f"stored/format_{number}" for number in (1, 2)]
 
 
-def test_a_format_1_checkpoint_still_plays_well():
-    assert evaluate(FORMAT_1, episodes=100)["return_mean"] > 0.95
-    assert evaluate(FORMAT_1, episodes=100, mute=True)["return_mean"] == pytest.approx(0.5, abs=0.05)
+@pytest.mark.parametrize("run", STORED, ids=lambda run: run.name)
+def test_a_checkpoint_still_plays_well(run):
+    assert evaluate(run, episodes=100)["return_mean"] > 0.95
+    assert evaluate(run, episodes=100, mute=True)["return_mean"] == pytest.approx(0.5, abs=0.05)
 
 
 def test_a_format_1_run_resumes_inexactly(caplog):
@@ -28,6 +29,15 @@ def test_a_format_1_run_resumes_inexactly(caplog):
     assert after["updates"][1][1] > after["updates"][1][0] == curves(FORMAT_1)["updates"][1][0]
 
 
-def test_a_format_1_dump_still_opens():
-    assert load_dump(FORMAT_1)["adjacency"].shape == (1, 6, 2, 9, 9)
-    assert main(["inspect", str(FORMAT_1), "--out", "graph.png"]) == 0
+def test_a_format_2_run_resumes_with_all_its_state():
+    run = shutil.copytree(FORMAT_2, Path("run"))
+    assert main(["resume", "run", "with", "t_max=15300"]) == 0
+    assert read(run, "run")["meta"]["resumes"][-1]["exact"]
+    steps, returns = curves(run)["test_return_mean"]
+    assert steps == [0, 15168, 15360] and returns[-1] > 0.95
+
+
+@pytest.mark.parametrize("run", STORED, ids=lambda run: run.name)
+def test_a_dump_still_opens(run):
+    assert load_dump(run)["adjacency"].shape == (1, 6, 2, 9, 9)
+    assert main(["inspect", str(run), "--out", "graph.png"]) == 0

@@ -24,6 +24,7 @@ from hibcg.information.budget import Warmth
 
 START_MARGIN = 1.25  # in prior units, edges of the widest block start this many times the gate's level
 FIRST_SCORE = 1.0  # the logit at which A⁰ starts when it is itself the graph: open
+WATER_SPEED = 3  # with no fixed price under it, the water level has further to rise than a budget's weight
 
 
 @dataclass
@@ -76,7 +77,8 @@ class HIBCG(Comm):
         blocks = 1 if options.prior == "flat" else self.groups  # a flat prior knows no blocks
         self.aib = weights((layers, blocks, blocks), options.aib_weight, options.aib_budget)
         self.xib = weights((sizes.n_agents,), options.xib_weight, options.xib_budget)
-        self.water = RateWeights((), 0, options.bandwidth, options.dual_lr) if options.bandwidth else None
+        water_lr = WATER_SPEED * options.dual_lr
+        self.water = RateWeights((), 0, options.bandwidth, water_lr) if options.bandwidth else None
 
     def forward(
         self, inputs: Tensor, layout: Layout, state: Tensor | None = None, mute: bool = False

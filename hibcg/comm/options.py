@@ -48,7 +48,9 @@ class HIBCGOptions(PriorOptions):
         description="Most nats an agent a step, for its edges and message together. "
         "If set, one water level replaces the two prices and budgets.",
     )
-    dual_lr: float = Field(0.01, gt=0, le=1, description="Step of dual ascent on the log-weights.")
+    dual_lr: float = Field(
+        0.01, gt=0, le=1, description="Step of dual ascent on the log-weights; tripled for `bandwidth`."
+    )
     edge_delay: int = Field(
         20_000, ge=0, description="Environment steps before edges learn and budgets begin."
     )
