@@ -11,9 +11,9 @@ grid:
       - {name: dual_kl, regularizer: dual_kl}
       - {name: ceb, regularizer: ceb}
       - {name: shape, regularizer: shape}
+      - {name: passive_shape, regularizer: shape, regularizer_args.passive: true}
   - seed: [1]
     task: *tasks
     variant:
       - {name: passive_kl, regularizer: dual_kl, regularizer_args.passive: true}
       - {name: passive_ceb, regularizer: ceb, regularizer_args.passive: true}
-      - {name: passive_shape, regularizer: shape, regularizer_args.passive: true}

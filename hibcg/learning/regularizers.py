@@ -1,5 +1,6 @@
 """Regularisers in a run: a Gaussian bottleneck Z before the Q head, and a penalty on it."""
 
+import math
 from collections.abc import Callable
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -55,6 +56,9 @@ class BottleneckOptions(BaseModel, extra="forbid"):
     latent_dim: int | None = Field(
         None, ge=1, le=4096, description=f"Width of Z. Null is {LATENT_DIM}, or what a simplex needs if more."
     )
+    unit: float = Field(
+        0.2, ge=1e-3, le=1e3, description="The length in Z that priors and statistics call 1."
+    )
     warmup: int = Field(10_000, ge=0, description="Environment steps over which the penalty ramps up.")
     relative: bool = Field(
         True, description="Multiply the penalty by the TD loss, so that one weight suits every environment."
@@ -75,8 +79,11 @@ class Bottleneck(Regularizer):
         return Code(*self.encoder(features))
 
     def losses(self, code: Code, graph: Graph, update: Update) -> Losses:
-        if self.options.passive:
-            code = Code(code.z.detach(), tuple(part.detach() for part in code.gaussian))
+        unit = self.options.unit
+        z, mean, log_var = (
+            part.detach() if self.options.passive else part for part in (code.z, *code.gaussian)
+        )
+        code = Code(z / unit, (mean / unit, log_var - 2 * math.log(unit)))
         loss, statistics = self.penalty(code, graph, update)
         if self.options.relative:
             loss = loss * update.td_loss.detach()
@@ -143,27 +150,27 @@ def _own(module: Any, options: BaseModel) -> dict[str, Any]:
 
 class DualKLRegularizer(Labelled):
     class Options(DualKL.Options, LabelOptions):
-        beta_std: float = _default(DualKL.Options, "beta_std", 2e-3)
-        beta_cond: float = _default(DualKL.Options, "beta_cond", 1.8e-2)
+        beta_std: float = _default(DualKL.Options, "beta_std", 5e-4)
+        beta_cond: float = _default(DualKL.Options, "beta_cond", 4.5e-3)
 
     module = DualKL
 
 
 class StdKLRegularizer(DualKLRegularizer):
     class Options(DualKLRegularizer.Options):
-        beta_std: float = _default(DualKL.Options, "beta_std", 2e-2)
+        beta_std: float = _default(DualKL.Options, "beta_std", 5e-3)
         beta_cond: float = _default(DualKL.Options, "beta_cond", 0.0)
 
 
 class CondKLRegularizer(DualKLRegularizer):
     class Options(DualKLRegularizer.Options):
         beta_std: float = _default(DualKL.Options, "beta_std", 0.0)
-        beta_cond: float = _default(DualKL.Options, "beta_cond", 2e-2)
+        beta_cond: float = _default(DualKL.Options, "beta_cond", 5e-3)
 
 
 class CEBRegularizer(Labelled):
     class Options(CEB.Options, LabelOptions):
-        weight: float = _default(CEB.Options, "weight", 2e-2)
+        weight: float = _default(CEB.Options, "weight", 5e-3)
         max_rows: int | None = _default(CEB.Options, "max_rows", 512)
 
     module = CEB
@@ -173,7 +180,7 @@ class ShapeRegularizer(Bottleneck):
     """X and Y are the codes of two agents joined by an edge, or of any two if there are no edges."""
 
     class Options(ShapeProfile.Options, BottleneckOptions):
-        weight: float = _default(ShapeProfile.Options, "weight", 0.3)
+        weight: float = _default(ShapeProfile.Options, "weight", 0.01)
         inputs: Literal["continuous"] = Field("continuous", description="Codes are embeddings.")
 
     def __init__(self, spec: Spec, width: int, groups: int, options: Options) -> None:
