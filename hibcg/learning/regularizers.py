@@ -30,7 +30,7 @@ Graph = Callable[[], dict[str, Tensor]]  # computes the update's graph, as `Comm
 
 class Code(NamedTuple):
     z: Tensor  # [R, W], what the Q head is given
-    gaussian: tuple[Tensor, ...] = ()  # the mean and log-variance that it was drawn from
+    gaussian: tuple[Tensor, ...] = ()  # the mean and log-variance that it was drawn from, in training
 
 
 class Regularizer(nn.Module):
@@ -67,7 +67,7 @@ class BottleneckOptions(BaseModel, extra="forbid"):
 
 
 class Bottleneck(Regularizer):
-    """A subclass gives the `penalty` on Z."""
+    """A subclass gives the `penalty` on Z. It is shown Z's Gaussian in multiples of `unit`."""
 
     Options: ClassVar[type[BaseModel]] = BottleneckOptions
 
@@ -76,14 +76,14 @@ class Bottleneck(Regularizer):
         self.options, self.encoder = options, MessageEncoder(width, self.width)
 
     def forward(self, features: Tensor) -> Code:
-        return Code(*self.encoder(features))
+        return Code(*self.encoder(features)) if self.training else Code(self.encoder.mean(features))
 
     def losses(self, code: Code, graph: Graph, update: Update) -> Losses:
         unit = self.options.unit
         z, mean, log_var = (
             part.detach() if self.options.passive else part for part in (code.z, *code.gaussian)
         )
-        code = Code(z / unit, (mean / unit, log_var - 2 * math.log(unit)))
+        code = Code(z, (mean / unit, log_var - 2 * math.log(unit)))
         loss, statistics = self.penalty(code, graph, update)
         if self.options.relative:
             loss = loss * update.td_loss.detach()
