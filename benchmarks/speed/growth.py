@@ -1,7 +1,6 @@
 """How time and memory grow with agents, episode length, replay size and run length."""
 
 import math
-import os
 import subprocess
 import sys
 import tempfile
@@ -72,8 +71,10 @@ def _whole_run(*settings: str) -> tuple[float, int]:
     """The seconds and peak bytes of the command, with start-up, tests and checkpoints."""
     command = [sys.executable, "-m", "hibcg", "train", "--config=hibcg", "--env-config=planted", "with"]
     with tempfile.TemporaryDirectory() as folder:
-        started = time.perf_counter()
-        process = subprocess.Popen([*command, *settings], cwd=folder, stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0
-        return time.perf_counter() - started, 1024 * usage.ru_maxrss
+        started, peak = time.perf_counter(), 0
+        process = psutil.Popen([*command, *settings], cwd=folder, stdout=subprocess.DEVNULL)
+        while process.poll() is None:  # the system's own peak would include this parent's
+            peak = max(peak, process.memory_info().rss)
+            time.sleep(0.05)
+        assert process.returncode == 0
+        return time.perf_counter() - started, peak
