@@ -22,9 +22,7 @@ BASES = {"env": VectorEnv, "comm": Comm, "agent": Agent, "mixer": Mixer, "regula
 
 def known(kind: str) -> dict[str, str]:
     """Each name's `module:Class`: the entry points of the group `hibcg.<kind>`, and ours, which win."""
-    return {point.name: point.value for point in _entry_points().select(group=f"hibcg.{kind}")} | REGISTRIES[
-        kind
-    ]
+    return _installed(kind) | REGISTRIES[kind]
 
 
 def is_component(kind: str, name: str) -> bool:
@@ -54,5 +52,5 @@ def component_class(kind: str, name: str) -> Any:
 
 
 @cache
-def _entry_points() -> metadata.EntryPoints:
-    return metadata.entry_points().select()
+def _installed(kind: str) -> dict[str, str]:
+    return {point.name: point.value for point in metadata.entry_points(group=f"hibcg.{kind}")}

@@ -100,7 +100,7 @@ def _backward(threads: int, *arrays: np.ndarray) -> None:
 
 @kernel()
 def _forward_blocks(
-    thread: int,
+    thread: np.intp,
     threads: int,
     starts: np.ndarray,
     inputs: np.ndarray,
@@ -142,7 +142,7 @@ def _forward_blocks(
 
 @kernel()
 def _backward_blocks(
-    thread: int,
+    thread: np.intp,
     threads: int,
     starts: np.ndarray,
     inputs: np.ndarray,

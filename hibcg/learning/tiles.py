@@ -33,8 +33,7 @@ def add_product(out: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
             _add_tile(out, left, right, row, len(left) - 1, column, left.shape[1])
 
 
-@intrinsic
-def _add_tile(_: Any, out: Any, left: Any, right: Any, row: Any, last: Any, column: Any, depth: Any) -> Any:
+def _tile(_: Any, out: Any, left: Any, right: Any, row: Any, last: Any, column: Any, depth: Any) -> Any:
     def build(context: Any, builder: ir.IRBuilder, signature: Any, args: list[ir.Value]) -> None:
         first, last, column, depth = args[3:]
         vector = ir.VectorType(ir.FloatType(), COLUMNS)
@@ -59,3 +58,6 @@ def _add_tile(_: Any, out: Any, left: Any, right: Any, row: Any, last: Any, colu
             builder.store(builder.load(total), at(0, row, column), align=4)
 
     return numba.void(out, left, right, *[numba.intp] * 4), build
+
+
+_add_tile: Any = intrinsic(_tile)  # numba supplies the first argument
