@@ -47,7 +47,7 @@ KINDS = {
     "skirmish": {"map_name": "3m"},
     "sc2": {"map_name": "3m"},
     "sc2v2": {},
-    "smaclite": {"map_name": "MMM"},
+    "smaclite": {"map_name": "2s3z", "time_limit": 5},
     "pettingzoo": {"key": "fakes.own:Shifts"},
     "gymma": {"key": "lbforaging:Foraging-8x8-2p-3f-v3", "time_limit": 8},
 }

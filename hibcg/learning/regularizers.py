@@ -30,7 +30,7 @@ Graph = Callable[[], dict[str, Tensor]]  # computes the update's graph, as `Comm
 
 class Code(NamedTuple):
     z: Tensor  # [R, W], what the Q head is given
-    gaussian: tuple[Tensor, ...] = ()  # the mean and log-variance that it was drawn from, in training
+    gaussian: tuple[Tensor, ...] = ()  # the mean and log-variance that it was drawn from
 
 
 class Regularizer(nn.Module):
@@ -76,7 +76,7 @@ class Bottleneck(Regularizer):
         self.options, self.encoder = options, MessageEncoder(width, self.width)
 
     def forward(self, features: Tensor) -> Code:
-        return Code(*self.encoder(features)) if self.training else Code(self.encoder.mean(features))
+        return Code(*self.encoder(features))
 
     def losses(self, code: Code, graph: Graph, update: Update) -> Losses:
         unit = self.options.unit

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-NOOP, WAIT, WIN, SACRIFICE, DISCONNECT = range(5)  # what the first agent's action does
+NOOP, WAIT, WIN, SACRIFICE, DISCONNECT = range(5)  # what the first agent's action does; no agent is offered the last
 ARGUMENTS = {
     *("step_mul", "move_amount", "difficulty", "game_version", "heuristic_ai", "heuristic_rest", "debug"),
     *("obs_all_health", "obs_own_health", "obs_last_action", "obs_pathing_grid", "obs_terrain_height"),
@@ -40,7 +40,8 @@ class Battle:
         return self.get_obs(), self.get_state()
 
     def step(self, actions):
-        assert all(mask[action] for mask, action in zip(self.get_avail_actions(), actions, strict=True))
+        pairs = zip(self.get_avail_actions(), actions, strict=True)
+        assert all(mask[action] or action == DISCONNECT for mask, action in pairs)
         if self.arguments.get("heuristic_ai"):  # as in SMAC, the agents are then ignored
             actions = [DISCONNECT if self.game_seed % 2 else WAIT]
         if actions[0] == DISCONNECT:
@@ -65,7 +66,7 @@ class Battle:
         return np.full(self.state_size, self.game_seed % 100, np.float32)
 
     def get_avail_actions(self):
-        return [[0, 1, 1, 1, 1] if unit.health else [1, 0, 0, 0, 0] for unit in self.agents.values()]
+        return [[0, 1, 1, 1, 0] if unit.health else [1, 0, 0, 0, 0] for unit in self.agents.values()]
 
     def get_unit_type_id(self, unit, ally):
         assert self.unit_type_bits and ally
