@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-NOOP, WAIT, WIN, SACRIFICE, DISCONNECT = range(5)  # what the first agent's action does; no agent is offered the last
+NOOP, WAIT, WIN, SACRIFICE, DISCONNECT = range(5)  # the first agent's actions; the last is never offered
 ARGUMENTS = {
     *("step_mul", "move_amount", "difficulty", "game_version", "heuristic_ai", "heuristic_rest", "debug"),
     *("obs_all_health", "obs_own_health", "obs_last_action", "obs_pathing_grid", "obs_terrain_height"),
