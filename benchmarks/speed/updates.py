@@ -1,8 +1,6 @@
 """One update on the episodes of a half-trained policy. Sampling from replay is not timed."""
 
 from collections.abc import Iterator
-from importlib.resources import files
-from pathlib import Path
 from typing import Any
 
 import peers
@@ -11,12 +9,12 @@ from episodes import CPU, TASKS, Task
 from race import Work, duration, race, take_turns
 from torch.utils.flop_counter import FlopCounterMode
 
+from hibcg.configs.loader import preset_names
 from hibcg.learning.regularizers import REGULARIZERS
 from hibcg.runners import machine
 from hibcg.runners.build import build_learner
 
 WARM = 10**9  # a step by which every penalty is on
-PRESETS = sorted(Path(file.name).stem for file in files("hibcg.configs.algs").iterdir() if file.is_file())
 
 
 def update(preset: str, task: Task, device: torch.device, overrides: dict[str, Any]) -> Work:
@@ -57,7 +55,7 @@ def against_peers(args: Any) -> Iterator[dict[str, str]]:
 
 def methods(args: Any) -> Iterator[dict[str, str]]:
     """Every preset and regulariser at its defaults, and the share of the rate of one large product."""
-    cases = {preset: (preset, "none") for preset in PRESETS}
+    cases = {preset: (preset, "none") for preset in preset_names("algs")}
     for regularizer in list(REGULARIZERS)[1:]:
         cases |= {f"{preset} + {regularizer}": (preset, regularizer) for preset in ("hibcg", "qmix")}
     rows = {name: {"Method": f"`{name}`"} for name in cases}
