@@ -2,13 +2,13 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel
 from pydantic_core import PydanticCustomError
 
 
@@ -25,6 +25,17 @@ def add_working_folder() -> None:
 def unknown_map(choices: Iterable[str]) -> PydanticCustomError:
     """The error for a `map_name` validator to raise; the config loader adds the nearest choice."""
     return PydanticCustomError("unknown_name", "unknown map", {"choices": list(choices)})
+
+
+def among_maps(choices: Collection[str]) -> AfterValidator:
+    """The validator of a `map_name` that has a fixed list."""
+
+    def check(name: str) -> str:
+        if name not in choices:
+            raise unknown_map(choices)
+        return name
+
+    return AfterValidator(check)
 
 
 @dataclass(frozen=True)
@@ -88,6 +99,10 @@ class VectorEnv(ABC):
 
     def set_testing(self, testing: bool) -> None:  # noqa: B027
         """Say whether the episodes that follow are tests, which may differ from those of training."""
+
+    def render(self, episode: int = 0) -> np.ndarray | None:
+        """A picture of one episode as it stands, [height, width, 3] uint8, if there is a way to draw it."""
+        return None
 
     def versions(self) -> dict[str, str]:
         """Versions of whatever lies outside Python, such as a game, for the run's record."""

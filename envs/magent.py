@@ -12,6 +12,7 @@ from magent2.environments.battle import battle
 from pydantic import BaseModel, Field, field_validator
 
 from hibcg.envs.base import Spec, Step, VectorEnv, unknown_map
+from hibcg.envs.palette import ALLIES, ENEMIES, FLOOR, PIXELS
 
 MAX_AGENTS = 1024
 VIEW = 13  # cells across an agent's view
@@ -93,6 +94,13 @@ class Battle(VectorEnv):
             self._show(episode)
         shown.truncated = ~shown.terminated & (self.t == self.spec.episode_limit)
         return shown
+
+    def render(self, episode: int = 0) -> np.ndarray:
+        field = self.fields[episode]
+        cells = np.full((field.width, field.width, 3), FLOOR, np.uint8)
+        cells[*field.allies.T], cells[*field.enemies.T] = ALLIES[0], ENEMIES[0]
+        scale = max(PIXELS // field.width, 1)
+        return np.rot90(cells.repeat(scale, 0).repeat(scale, 1))
 
     def _show(self, episode: int) -> None:
         field, shown = self.fields[episode], self.shown

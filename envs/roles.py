@@ -26,6 +26,9 @@ class WithRoles(VectorEnv):
     def set_testing(self, testing: bool) -> None:
         self.env.set_testing(testing)
 
+    def render(self, episode: int = 0) -> np.ndarray | None:
+        return self.env.render(episode)
+
     def versions(self) -> dict[str, str]:
         return self.env.versions()
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field, field_validator
+from pydantic import Field
 
-from hibcg.envs.base import EnvError, Spec, unknown_map
+from hibcg.envs.base import EnvError, Spec, among_maps
 from hibcg.envs.batched import Batched, workers_field
 from hibcg.envs.simulator import Frame, Profile, Simulator, install_command, require
 from hibcg.envs.smac_rules import KIND_STARTS, RewardOptions
@@ -154,14 +154,7 @@ class SMAC(Batched):
     simulator = Game
 
     class Options(GameOptions):
-        map_name: str = Field("3m", description="One of SMAC's maps.")
-
-        @field_validator("map_name")
-        @classmethod
-        def _is_known(cls, name: str) -> str:
-            if name not in ROLES:
-                raise unknown_map(ROLES)
-            return name
+        map_name: Annotated[str, among_maps(ROLES)] = Field("3m", description="One of SMAC's maps.")
 
         @property
         def n_roles(self) -> int:

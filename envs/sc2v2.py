@@ -12,14 +12,8 @@ from hibcg.envs.base import unknown_map
 from hibcg.envs.batched import Batched
 from hibcg.envs.sc2 import Game, GameOptions
 from hibcg.envs.simulator import require
-from hibcg.envs.smac_rules import TEAM_SIZES
+from hibcg.envs.smac_rules import RACES, RANDOM_EPISODE_LIMIT, RANDOM_MAPS
 
-# Each race's units with their chances, and the units that cannot make up a whole team.
-RACES = {
-    "protoss": ({"stalker": 0.45, "zealot": 0.45, "colossus": 0.1}, []),
-    "terran": ({"marine": 0.45, "marauder": 0.45, "medivac": 0.1}, ["medivac"]),
-    "zerg": ({"zergling": 0.45, "baneling": 0.1, "hydralisk": 0.45}, ["baneling"]),
-}
 SCENARIO = re.compile(rf"({'|'.join(RACES)})_([1-9][0-9]?)_vs_([1-9][0-9]?)")
 
 
@@ -61,7 +55,7 @@ class SMACv2(Batched):
         map_name: str = Field(
             "protoss_5_vs_5", description="`<race>_<allies>_vs_<enemies>`, for protoss, terran or zerg."
         )
-        time_limit: int = Field(200, ge=1, le=100_000, description="Steps before a timeout.")
+        time_limit: int = Field(RANDOM_EPISODE_LIMIT, ge=1, le=100_000, description="Steps before a timeout.")
         capability_config: dict[str, dict[str, JsonValue]] = Field(
             {}, description="Distributions that replace or add to `team_gen` and `start_positions`."
         )
@@ -80,7 +74,7 @@ class SMACv2(Batched):
         @classmethod
         def _is_scenario(cls, name: str) -> str:
             if not SCENARIO.fullmatch(name):
-                raise unknown_map(f"{race}_{size}" for race in RACES for size in TEAM_SIZES)
+                raise unknown_map(RANDOM_MAPS)
             return name
 
         @property

@@ -1,9 +1,27 @@
 """What SMAC, SMACv2, SMAClite and Skirmish have in common."""
 
+from typing import NamedTuple
+
 from pydantic import BaseModel, Field
 
 KIND_STARTS = 1, 2, 6  # after no-op come stop, the moves, and the attacks or heals
 TEAM_SIZES = "5_vs_5", "8_vs_8", "10_vs_10", "10_vs_11", "20_vs_20", "20_vs_23"  # SMACv2's, and 8_vs_8
+RANDOM_EPISODE_LIMIT = 200  # SMACv2's
+
+
+class Race(NamedTuple):
+    """How SMACv2 draws a team."""
+
+    chances: dict[str, float]  # in the order of the type bits
+    never_alone: list[str]  # units that cannot make up a whole team
+
+
+RACES = {
+    "protoss": Race({"stalker": 0.45, "zealot": 0.45, "colossus": 0.1}, []),
+    "terran": Race({"marine": 0.45, "marauder": 0.45, "medivac": 0.1}, ["medivac"]),
+    "zerg": Race({"zergling": 0.45, "hydralisk": 0.45, "baneling": 0.1}, ["baneling"]),
+}
+RANDOM_MAPS = [f"{race}_{size}" for race in RACES for size in TEAM_SIZES]
 
 
 class RewardOptions(BaseModel, extra="forbid"):

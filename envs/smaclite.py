@@ -1,11 +1,11 @@
 """SMAClite: SMAC's battles in Python, without the game."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field, field_validator
+from pydantic import Field
 
-from hibcg.envs.base import EnvError, Spec, unknown_map
+from hibcg.envs.base import EnvError, Spec, among_maps
 from hibcg.envs.batched import Batched, workers_field
 from hibcg.envs.sc2 import ROLES
 from hibcg.envs.simulator import Frame, Profile, Simulator, require
@@ -83,17 +83,10 @@ class SMAClite(Batched):
     simulator = _Battle
 
     class Options(Batched.Options):
-        map_name: str = Field("2s3z", description="One of SMAClite's maps.")
+        map_name: Annotated[str, among_maps(MAPS)] = Field("2s3z", description="One of SMAClite's maps.")
         time_limit: int = Field(150, ge=1, le=100_000, description="Steps before truncation.")
         use_cpp_rvo2: bool = Field(False, description="Avoid collisions with SMAClite's C++ extension.")
         workers: int | None = workers_field(None)
-
-        @field_validator("map_name")
-        @classmethod
-        def _is_known(cls, name: str) -> str:
-            if name not in MAPS:
-                raise unknown_map(MAPS)
-            return name
 
         @property
         def n_roles(self) -> int:

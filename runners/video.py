@@ -18,8 +18,6 @@ from hibcg.analysis.folders import RunError
 from hibcg.analysis.graphs import Graphs
 from hibcg.analysis.output import file_format, output
 from hibcg.envs import Step, VectorEnv
-from hibcg.envs.magent import Battle
-from hibcg.envs.skirmish.render import ALLIES, ENEMIES, FLOOR
 
 FRAMES_PER_SECOND, SHORTEST_SECONDS = 8, 4
 MAX_FRAMES = 500  # a GIF is built in memory
@@ -37,7 +35,7 @@ class Camera:
     def __call__(self, t: int, step: Step, running: np.ndarray, *_: object) -> None:
         self.rolling &= bool(running[0]) and t == len(self.scenes) < MAX_FRAMES
         if self.rolling:
-            self.scenes.append(_scene(self.env))
+            self.scenes.append(self.env.render())
 
 
 @contextmanager
@@ -98,14 +96,3 @@ def _frames(episode: Graphs, scenes: list[np.ndarray | None], title: str) -> Ite
         if scene is not None:
             frame.paste(ImageOps.contain(Image.fromarray(scene), (PANEL, PANEL)), (MARGIN, HEADING))
         yield frame
-
-
-def _scene(env: VectorEnv) -> np.ndarray | None:
-    """The first episode as an RGB array, if the environment can be drawn."""
-    if not isinstance(env, Battle):
-        return env.render(0) if hasattr(env, "render") else None
-    field = env.fields[0]
-    cells = np.full((field.width, field.width, 3), FLOOR, np.uint8)
-    cells[*field.allies.T], cells[*field.enemies.T] = ALLIES[0], ENEMIES[0]
-    scale = PANEL // field.width + 1
-    return np.rot90(cells.repeat(scale, 0).repeat(scale, 1))

@@ -16,7 +16,7 @@ from PIL import Image
 
 from hibcg.analysis.graphs import Graphs, load_graphs
 from hibcg.analysis.measures import measure
-from hibcg.envs.skirmish.render import ALLIES, ENEMIES
+from hibcg.envs.palette import ALLIES, ENEMIES
 from hibcg.runners import evaluate, video
 from hibcg.runners.cli import main
 

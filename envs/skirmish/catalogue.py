@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from hibcg.envs.skirmish.schema import MAX_UNITS, Map, UnitTable, UnitType
-from hibcg.envs.smac_rules import TEAM_SIZES
+from hibcg.envs.skirmish.schema import MAX_UNITS, Map, RandomTeams, UnitTable, UnitType
+from hibcg.envs.smac_rules import RACES, RANDOM_EPISODE_LIMIT, RANDOM_MAPS
 from hibcg.envs.text import interpret, read_mapping
 
 FOLDER = Path(__file__).parent
 UNIT_TABLES = ("smac", "smaclite")
-RANDOM_MAP = re.compile(r"(protoss|terran|zerg)_([0-9]{1,9})_vs_([0-9]{1,9})")
+RANDOM_MAP = re.compile(rf"({'|'.join(RACES)})_([0-9]{{1,9}})_vs_([0-9]{{1,9}})")
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -53,15 +53,18 @@ def _packaged(stem: str) -> Any:
 
 def map_names() -> list[str]:
     """SMAC's maps, then the usual sizes of SMACv2's."""
-    return [*_packaged("maps"), *(f"{race}_{size}" for race in _packaged("races") for size in TEAM_SIZES)]
+    return [*_packaged("maps"), *RANDOM_MAPS]
 
 
 def built_in_map(name: str) -> Map | None:
     if match := RANDOM_MAP.fullmatch(name):
-        race, allies, enemies = _packaged("races")[match[1]], int(match[2]), int(match[3])
+        race, allies, enemies = RACES[match[1]], int(match[2]), int(match[3])
         if not (1 <= allies <= MAX_UNITS and 1 <= enemies <= MAX_UNITS):
             raise ValueError(f"choose 1 to {MAX_UNITS} units a side")
-        return Map(**race | {"random_teams": race["random_teams"] | {"allies": allies, "enemies": enemies}})
+        teams = RandomTeams(
+            allies=allies, enemies=enemies, weights=race.chances, never_alone=race.never_alone
+        )
+        return Map(episode_limit=RANDOM_EPISODE_LIMIT, types=list(race.chances), random_teams=teams)
     return Map(**_packaged("maps")[name]) if name in _packaged("maps") else None
 
 

@@ -126,7 +126,6 @@ class Skirmish(VectorEnv):
         return self._show()
 
     def render(self, episode: int = 0) -> np.ndarray:
-        """A picture of one episode as it stands: [height, width, 3] uint8."""
         return draw(self.armies[episode], self.spec.n_agents, self.spawner.floor)
 
     def _show(self) -> Step:

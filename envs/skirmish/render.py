@@ -2,13 +2,10 @@
 
 import numpy as np
 
+from hibcg.envs.palette import ALLIES, ENEMIES, FLOOR, PIXELS, WALL
 from hibcg.envs.skirmish.records import NOBODY
 
-PIXELS = 512  # across the map's longer side, at most
-WALL, FLOOR, SHIELD = (24, 26, 32), (58, 63, 72), (235, 245, 255)
-SHOT, HEALING = (255, 220, 110), (120, 235, 140)
-ALLIES = [(70, 150, 255), (70, 215, 215), (160, 140, 255)]  # by role
-ENEMIES = [(240, 80, 70), (250, 150, 60), (240, 100, 180)]
+SHIELD, SHOT, HEALING = (235, 245, 255), (255, 220, 110), (120, 235, 140)
 
 
 def draw(units: np.ndarray, n_allies: int, floor: np.ndarray) -> np.ndarray:
