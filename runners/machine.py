@@ -2,8 +2,10 @@
 
 import ctypes
 import platform
+import subprocess
 from contextlib import suppress
 from importlib import metadata
+from pathlib import Path
 
 import psutil
 import torch
@@ -41,7 +43,23 @@ def versions() -> dict[str, str]:
     for name in sorted(LIBRARIES | SIMULATORS):
         with suppress(metadata.PackageNotFoundError):
             found[name] = metadata.version(name)
+    if "hibcg" in found and (commit := checkout_commit(Path(__file__))):
+        found["hibcg"] += f"+{commit}"
     return found
+
+
+def checkout_commit(source: Path) -> str | None:
+    """The commit of the git checkout that tracks a file, with `.dirty` if any tracked file was edited."""
+
+    def git(command: str, *words: str) -> str:
+        line = ["git", "-C", str(source.parent), *command.split(), *words]
+        return subprocess.check_output(line, stderr=subprocess.DEVNULL, text=True).strip()
+
+    try:
+        git("ls-files --error-unmatch", source.name)  # not a copy installed inside the user's own project
+        return git("describe --always --exclude=* --abbrev=12 --dirty=.dirty")
+    except (OSError, subprocess.CalledProcessError):
+        return None
 
 
 def plan_replay(spec: Spec, buffer_size: int) -> str:

@@ -23,6 +23,7 @@ from hibcg.configs.loader import preset_names
 from hibcg.envs.planted import Planted
 from hibcg.runners import evaluate, graphs
 from hibcg.runners.cli import main
+from hibcg.runners.machine import checkout_commit
 
 SMALL_BATTLE = {"env_args.map_name": "battle_9", "t_max": 250}
 WORDS = [
@@ -70,6 +71,20 @@ def test_the_record_has_the_config_versions_and_metrics(battle):
         and (battle / f"graphs/{last}.npz").exists()
         and (battle / f"checkpoints/{last}.pt").exists()
     )
+
+
+def test_a_checkout_gives_its_commit_and_an_installed_copy_gives_none():
+    def git(words):
+        return subprocess.check_output(["git", "-c", "user.name=A", "-c", "user.email=a@b", *words.split()])
+
+    source, installed = Path("source.py"), Path("installed.py")
+    source.touch(), installed.touch()
+    assert checkout_commit(source) is None
+    git("init"), git("add source.py"), git("commit --no-gpg-sign -m first"), git("tag -a v1 -m v1")
+    commit = git("rev-parse HEAD").decode()[:12]
+    assert (checkout_commit(source), checkout_commit(installed)) == (commit, None)
+    source.write_text("edited")
+    assert checkout_commit(source) == f"{commit}.dirty"
 
 
 def test_the_dump_has_the_documented_arrays_and_the_logged_density(battle):
