@@ -1,6 +1,7 @@
 """The `hibcg` command. Each subcommand imports what it needs, so that `--help` is instant."""
 
 import argparse
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -23,7 +24,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     args.words = [*getattr(args, "words", []), *rest]
     try:
-        return args.command(args)
+        status = args.command(args)
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # as after `| head`; Python would flush, and complain, once more at its exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return SIGNALLED + signal.SIGPIPE
     except (ConfigError, EnvError, RunError) as error:
         print(f"hibcg: {error}", file=sys.stderr)
         return BAD_INPUT
