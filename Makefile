@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: train test test-slow lint install
+.PHONY: train test test-slow lint results install
 
 train: install
 	$(BIN)/hibcg train --config=hibcg --env-config=magent with env_args.map_name=battle_36 t_max=100000
@@ -20,6 +20,9 @@ lint: install
 	rm -rf build
 	$(BIN)/pip install --quiet --no-deps --target build/staged .
 	cd build/staged && $(abspath $(BIN))/mypy --config-file $(CURDIR)/pyproject.toml -p hibcg
+
+results: install
+	$(BIN)/python benchmarks/study
 
 install: $(VENV)/.installed
 

@@ -1,0 +1,42 @@
+"""Redraws the study's tables and figures from the summaries in results/study/runs.
+
+    python benchmarks/study [FOLDER]
+
+It first adds a summary of each finished run under FOLDER, if that is given.
+"""
+
+import argparse
+import shutil
+import tempfile
+from pathlib import Path
+
+import claims
+from summaries import keep, read_runs
+
+from hibcg.analysis.report import Options, report
+
+STUDY = Path(__file__).parents[2] / "results/study"
+METRICS = {
+    "fast": ("test_return_mean", "test_battle_won_mean", "battle_won_mean", "graph_density"),
+    "paper": ("rate_aib_intra", "rate_aib_cross", "message_rate", "graph_density"),
+}
+
+
+def redraw(study: Path) -> None:
+    """A report for each recipe, without the files that only a paper would need, and the claims."""
+    runs = read_runs(study / "runs")
+    for recipe, metrics in METRICS.items():
+        if folders := [run.folder for run in runs if run.config["recipe"] == recipe]:
+            with tempfile.TemporaryDirectory() as scratch:
+                report(folders, Path(scratch), Options(metrics, band="range"))
+                unwanted = shutil.ignore_patterns("*.pdf", "*.tex", "curves.csv", "runs.csv", "aggregate.csv")
+                shutil.copytree(scratch, study / recipe, ignore=unwanted, dirs_exist_ok=True)
+    (study / "claims.md").write_text(claims.page(runs), "utf-8")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path, nargs="?", metavar="FOLDER")
+    if folder := parser.parse_args().folder:
+        keep(folder, STUDY / "runs")
+    redraw(STUDY)

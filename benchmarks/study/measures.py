@@ -1,0 +1,68 @@
+"""Estimates from the study's runs. One is None if the runs that it needs are missing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from hibcg.analysis.runs import Run
+from hibcg.analysis.scores import score
+
+Source = tuple[str, str]  # a run's name, and a metric
+
+
+@dataclass
+class Estimate:
+    what: str
+    value: float
+    low: float  # of the 95% interval; for one run both ends are the value
+    high: float
+    seeds: int
+
+    def __str__(self) -> str:
+        spread = f"[{self.low:.3g}, {self.high:.3g}], {self.seeds} seeds" if self.seeds > 1 else "in one run"
+        return f"{self.what}: **{self.value:.3g}** {spread}"
+
+
+@dataclass
+class Study:
+    runs: Sequence[Run]
+
+    def tails(self, map_name: str, name: str, metric: str) -> dict[int, float]:
+        """By seed."""
+        return {
+            run.config["seed"]: score(curve).tail
+            for run in self.runs
+            if (run.config["env_args"]["map_name"], run.name) == (map_name, name)
+            and (curve := run.curve(metric))
+        }
+
+    def level(self, map_name: str, name: str, metric: str) -> Estimate | None:
+        values = np.array(list(self.tails(map_name, name, metric).values()))
+        return Estimate(f"`{metric}` of `{name}`", *_interval(values), len(values)) if len(values) else None
+
+    def lead(self, map_name: str, name: str, other: str) -> Estimate | None:
+        """Needs two seeds of each: one says nothing about an ordering."""
+        metric = "test_return_mean" if map_name.startswith("battle") else "test_battle_won_mean"
+        ours, theirs = (np.array(list(self.tails(map_name, one, metric).values())) for one in (name, other))
+        if (seeds := min(len(ours), len(theirs))) < 2:
+            return None
+        low, high = stats.ttest_ind(ours, theirs, equal_var=False).confidence_interval()
+        what = f"`{name}` {ours.mean():.2f} less `{other}` {theirs.mean():.2f}"
+        return Estimate(what, ours.mean() - theirs.mean(), low, high, seeds)
+
+    def ratio(self, map_name: str, over: Source, under: Source) -> Estimate | None:
+        """The geometric mean of each seed's ratio."""
+        above, below = self.tails(map_name, *over), self.tails(map_name, *under)
+        if not (seeds := sorted(above.keys() & below.keys())):
+            return None
+        what = " over ".join(f"`{metric}` of `{name}`" for name, metric in (over, under))
+        logs = np.log([above[seed] / below[seed] for seed in seeds])
+        return Estimate(what, *np.exp(_interval(logs)), len(seeds))
+
+
+def _interval(values: np.ndarray) -> tuple[float, float, float]:
+    """The mean, and the ends of its t-interval."""
+    reach = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values) if len(values) > 1 else 0
+    return values.mean(), values.mean() - reach, values.mean() + reach
