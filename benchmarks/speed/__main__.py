@@ -22,6 +22,7 @@ from episodes import TASKS
 SECTIONS = {
     "updates": updates.against_peers,
     "methods": updates.methods,
+    "overhead": updates.overhead,
     "training": training.against_peers,
     "parts": parts.by_size,
     "start": parts.start_up,

@@ -74,6 +74,13 @@ def methods(args: Any) -> Iterator[dict[str, str]]:
     yield from rows.values()
 
 
+def overhead(args: Any) -> Iterator[dict[str, str]]:
+    """What AIB and XIB add to GACG, where the paper measured it: a line for each turn."""
+    works = {name: update(name, TASKS["battle_64"], CPU, {"recipe": "paper"}) for name in ("gacg", "hibcg")}
+    for _ in range(args.turns):
+        yield {f"`{name}`, seconds": f"{time:.3f}" for name, time in take_turns(works, 1).items()}
+
+
 def _large_product(size: int = 1024) -> Work:
     left, right, out = torch.randn(3, size, size)
     return lambda: 2 * size * torch.mm(left, right, out=out).numel()

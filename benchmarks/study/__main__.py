@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 import claims
+from measures import Study
 from summaries import keep, read_runs
 
 from hibcg.analysis.report import Options, report
@@ -28,10 +29,11 @@ def redraw(study: Path) -> None:
     for recipe, metrics in METRICS.items():
         if folders := [run.folder for run in runs if run.config["recipe"] == recipe]:
             with tempfile.TemporaryDirectory() as scratch:
-                report(folders, Path(scratch), Options(metrics, band="range"))
+                report(folders, drawn := Path(scratch, recipe), Options(metrics, band="range"))
                 unwanted = shutil.ignore_patterns("*.pdf", "*.tex", "curves.csv", "runs.csv", "aggregate.csv")
-                shutil.copytree(scratch, study / recipe, ignore=unwanted, dirs_exist_ok=True)
-    (study / "claims.md").write_text(claims.page(runs), "utf-8")
+                shutil.copytree(drawn, study / recipe, ignore=unwanted, dirs_exist_ok=True)
+    measured = Study(runs, (study / "overhead.txt").read_text())
+    (study / "claims.md").write_text(claims.page(measured), "utf-8")
 
 
 if __name__ == "__main__":

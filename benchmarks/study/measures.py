@@ -1,5 +1,6 @@
 """Estimates from the study's runs. One is None if the runs that it needs are missing."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -18,16 +19,20 @@ class Estimate:
     value: float
     low: float  # of the 95% interval; for one run both ends are the value
     high: float
-    seeds: int
+    count: int
+    unit: str = "seeds"
 
     def __str__(self) -> str:
-        spread = f"[{self.low:.3g}, {self.high:.3g}], {self.seeds} seeds" if self.seeds > 1 else "in one run"
+        spread = (
+            f"[{self.low:.3g}, {self.high:.3g}], {self.count} {self.unit}" if self.count > 1 else "in one run"
+        )
         return f"{self.what}: **{self.value:.3g}** {spread}"
 
 
 @dataclass
 class Study:
     runs: Sequence[Run]
+    timings: str = ""  # the table that `python benchmarks/speed overhead` prints
 
     def tails(self, map_name: str, name: str, metric: str) -> dict[int, float]:
         """By seed."""
@@ -60,6 +65,13 @@ class Study:
         what = " over ".join(f"`{metric}` of `{name}`" for name, metric in (over, under))
         logs = np.log([above[seed] / below[seed] for seed in seeds])
         return Estimate(what, *np.exp(_interval(logs)), len(seeds))
+
+    def overhead(self) -> Estimate | None:
+        if not (turns := re.findall(r"\| ([\d.]+) \| ([\d.]+) \|", self.timings)):
+            return None
+        logs = np.log([float(hibcg) / float(gacg) for gacg, hibcg in turns])
+        what = "an update of `hibcg` over one of `gacg`, under `recipe=paper`"
+        return Estimate(what, *np.exp(_interval(logs)), len(turns), "turns")
 
 
 def _interval(values: np.ndarray) -> tuple[float, float, float]:
