@@ -240,3 +240,19 @@ def test_bad_files_exit_2_and_never_run_code(battle, words, message, capsys):
     assert main(words.split()) == 2
     assert message in capsys.readouterr().err
     assert not Path("ran").exists()
+
+
+def test_output_that_nobody_reads_ends_the_command_quietly():
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [
+        sys.executable,
+        "-m",
+        "hibcg",
+        "inspect",
+        Path(__file__).parent / "stored/format_1",
+        "--out=a.html",
+    ]
+    result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (result.returncode, result.stderr) == (141, b"")
