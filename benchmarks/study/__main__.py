@@ -6,6 +6,7 @@ It first adds a summary of each finished run under FOLDER, if that is given.
 """
 
 import argparse
+import contextlib
 import shutil
 import tempfile
 from pathlib import Path
@@ -23,17 +24,17 @@ METRICS = {
 }
 
 
-def redraw(study: Path) -> None:
-    """A report for each recipe, without the files that only a paper would need, and the claims."""
-    runs = read_runs(study / "runs")
+def redraw() -> None:
+    """In the working folder: a report for each recipe, without its bulkier files, and the claims."""
+    runs = read_runs(Path("runs"))
     for recipe, metrics in METRICS.items():
         if folders := [run.folder for run in runs if run.config["recipe"] == recipe]:
             with tempfile.TemporaryDirectory() as scratch:
                 report(folders, drawn := Path(scratch, recipe), Options(metrics, band="range"))
                 unwanted = shutil.ignore_patterns("*.pdf", "*.tex", "curves.csv", "runs.csv", "aggregate.csv")
-                shutil.copytree(drawn, study / recipe, ignore=unwanted, dirs_exist_ok=True)
-    measured = Study(runs, (study / "overhead.txt").read_text())
-    (study / "claims.md").write_text(claims.page(measured), "utf-8")
+                shutil.copytree(drawn, recipe, ignore=unwanted, dirs_exist_ok=True)
+    measured = Study(runs, Path("overhead.txt").read_text())
+    Path("claims.md").write_text(claims.page(measured), "utf-8")
 
 
 if __name__ == "__main__":
@@ -41,4 +42,5 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path, nargs="?", metavar="FOLDER")
     if folder := parser.parse_args().folder:
         keep(folder, STUDY / "runs")
-    redraw(STUDY)
+    with contextlib.chdir(STUDY):  # so that the reports name runs by relative paths
+        redraw()

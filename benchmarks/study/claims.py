@@ -12,8 +12,9 @@ AHEAD = 0, math.inf
 LEGEND = """\
 Made by `make results`. [The results page](../../docs/results.md#the-study) has the method and the meaning.
 
-A run's figure is its mean over the last tenth of training. A lead is in the test win rate, or on Battle in
-the test return. Brackets hold the 95% t-interval over seeds, Welch's for a lead. A claim is supported if its
+A run's figure is its mean over the last tenth of training, or for a ratio its median over the second half.
+A lead is in the test win rate, or on Battle in the test return.
+Brackets hold the 95% t-interval over seeds, Welch's for a lead. A claim is supported if its
 interval lies inside the accepted range, not supported if wholly outside, and otherwise inconclusive. One run
 has no interval, and is judged by its value. `MMM2` and `3s5z` are Skirmish's, not StarCraft II's, so only
 orderings compare with the paper's win rates. The recipe is `fast` unless another is named."""

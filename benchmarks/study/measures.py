@@ -1,13 +1,14 @@
 """Estimates from the study's runs. One is None if the runs that it needs are missing."""
 
 import re
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import stats
 
-from hibcg.analysis.runs import Run
+from hibcg.analysis.runs import Curve, Run
 from hibcg.analysis.scores import score
 
 Source = tuple[str, str]  # a run's name, and a metric
@@ -34,36 +35,40 @@ class Study:
     runs: Sequence[Run]
     timings: str = ""  # the table that `python benchmarks/speed overhead` prints
 
-    def tails(self, map_name: str, name: str, metric: str) -> dict[int, float]:
+    def curves(self, map_name: str, name: str, metric: str) -> dict[int, Curve]:
         """By seed."""
         return {
-            run.config["seed"]: score(curve).tail
+            run.config["seed"]: curve
             for run in self.runs
             if (run.config["env_args"]["map_name"], run.name) == (map_name, name)
             and (curve := run.curve(metric))
         }
 
+    def tails(self, map_name: str, name: str, metric: str) -> np.ndarray:
+        return np.array([score(curve).tail for curve in self.curves(map_name, name, metric).values()])
+
     def level(self, map_name: str, name: str, metric: str) -> Estimate | None:
-        values = np.array(list(self.tails(map_name, name, metric).values()))
+        values = self.tails(map_name, name, metric)
         return Estimate(f"`{metric}` of `{name}`", *_interval(values), len(values)) if len(values) else None
 
     def lead(self, map_name: str, name: str, other: str) -> Estimate | None:
         """Needs two seeds of each: one says nothing about an ordering."""
         metric = "test_return_mean" if map_name.startswith("battle") else "test_battle_won_mean"
-        ours, theirs = (np.array(list(self.tails(map_name, one, metric).values())) for one in (name, other))
+        ours, theirs = (self.tails(map_name, one, metric) for one in (name, other))
         if (seeds := min(len(ours), len(theirs))) < 2:
             return None
-        low, high = stats.ttest_ind(ours, theirs, equal_var=False).confidence_interval()
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # if every seed always wins
+            low, high = stats.ttest_ind(ours, theirs, equal_var=False).confidence_interval()
         what = f"`{name}` {ours.mean():.2f} less `{other}` {theirs.mean():.2f}"
         return Estimate(what, ours.mean() - theirs.mean(), low, high, seeds)
 
     def ratio(self, map_name: str, over: Source, under: Source) -> Estimate | None:
         """The geometric mean of each seed's ratio."""
-        above, below = self.tails(map_name, *over), self.tails(map_name, *under)
+        above, below = self.curves(map_name, *over), self.curves(map_name, *under)
         if not (seeds := sorted(above.keys() & below.keys())):
             return None
         what = " over ".join(f"`{metric}` of `{name}`" for name, metric in (over, under))
-        logs = np.log([above[seed] / below[seed] for seed in seeds])
+        logs = np.log([_late_ratio(above[seed], below[seed]) for seed in seeds])
         return Estimate(what, *np.exp(_interval(logs)), len(seeds))
 
     def overhead(self) -> Estimate | None:
@@ -72,6 +77,12 @@ class Study:
         logs = np.log([float(hibcg) / float(gacg) for gacg, hibcg in turns])
         what = "an update of `hibcg` over one of `gacg`, under `recipe=paper`"
         return Estimate(what, *np.exp(_interval(logs)), len(turns), "turns")
+
+
+def _late_ratio(above: Curve, below: Curve) -> float:
+    """The median over the second half of training: a KL has brief spikes, which would decide a mean."""
+    late = 2 * above.steps > above.steps[-1]
+    return np.median(above.values[late] / np.interp(above.steps[late], *below))
 
 
 def _interval(values: np.ndarray) -> tuple[float, float, float]:
