@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from hibcg.envs.skirmish.schema import MAX_UNITS, Map, RandomTeams, UnitTable, UnitType
+from hibcg.envs.skirmish.schema import MAX_UNITS, Map, UnitTable, UnitType
 from hibcg.envs.smac_rules import RACES, RANDOM_EPISODE_LIMIT, RANDOM_MAPS
 from hibcg.envs.text import interpret, read_mapping
 
@@ -61,10 +61,15 @@ def built_in_map(name: str) -> Map | None:
         race, allies, enemies = RACES[match[1]], int(match[2]), int(match[3])
         if not (1 <= allies <= MAX_UNITS and 1 <= enemies <= MAX_UNITS):
             raise ValueError(f"choose 1 to {MAX_UNITS} units a side")
-        teams = RandomTeams(
-            allies=allies, enemies=enemies, weights=race.chances, never_alone=race.never_alone
+        teams = {
+            "allies": allies,
+            "enemies": enemies,
+            "weights": race.chances,
+            "never_alone": race.never_alone,
+        }
+        return Map.model_validate(
+            {"episode_limit": RANDOM_EPISODE_LIMIT, "types": list(race.chances), "random_teams": teams}
         )
-        return Map(episode_limit=RANDOM_EPISODE_LIMIT, types=list(race.chances), random_teams=teams)
     return Map(**_packaged("maps")[name]) if name in _packaged("maps") else None
 
 
