@@ -47,7 +47,7 @@ def test_intervals_equal_those_worked_by_hand(module):
         expected = value, value - reach, value + reach
         assert (estimate.value, estimate.low, estimate.high) == pytest.approx(expected, abs=1e-3)
     ratio = study.ratio("MMM2", ("a", won), ("c", won))
-    assert (ratio.value, ratio.seeds) == (pytest.approx(8**0.5), 2)
+    assert (ratio.value, ratio.count) == (pytest.approx(8**0.5), 2)
     study.timings = "| `gacg` | `hibcg` |\n| --- | --- |\n| 1.0 | 2.0 |\n| 0.5 | 4.0 |"
     assert study.overhead().value == pytest.approx(4)
     assert study.lead("MMM2", "a", "absent") is None and study.level("3s5z", "a", won) is None
@@ -65,6 +65,13 @@ def test_intervals_equal_those_worked_by_hand(module):
 def test_a_lead_counts_only_if_its_whole_interval_does(module, tails, verdict):
     study = module("measures").Study([*runs("a", tails), *runs("b", [1, 2, 3])])
     assert module("claims").Claim("", (0, math.inf), study.lead("MMM2", "a", "b")).verdict == verdict
+
+
+@pytest.mark.parametrize(("last", "falling"), [(5, True), (7.5, False), (50, False)])
+def test_a_run_is_too_short_while_its_kl_falls(module, last, falling):
+    (run,) = runs("a", [0])
+    run.metrics = {"kl": {"steps": [1, 2, 3, 4, 5], "values": [90, 30, 9, 8, last]}}
+    assert module("measures").Study([run]).is_falling("MMM2", "a", "kl") == falling
 
 
 def test_a_summary_is_a_finished_run_without_the_machine(module, tmp_path, capsys):

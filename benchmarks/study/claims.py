@@ -24,11 +24,14 @@ class Claim(NamedTuple):
     text: str
     accepted: tuple[float, float]
     estimate: Estimate | None
+    early: bool = False  # the run stopped while its KL was still falling
 
     @property
     def verdict(self) -> str:
         if self.estimate is None:
             return "untested"
+        if self.early:
+            return "inconclusive: the run is too short"
         (least, most), low, high = self.accepted, self.estimate.low, self.estimate.high
         if least < low and high < most:
             return "supported"
@@ -52,23 +55,26 @@ def of_the_paper(study: Study) -> Iterator[Claim]:
     )
 
     for recipe, group, flat in (("paper", "paper_group", "paper_flat"), ("fast", "hibcg_group", "hib_flat")):
-        for text, accepted, estimate in _of_the_rates(study, group, flat):
-            yield Claim(f"{text} (`recipe={recipe}`)", accepted, estimate)
+        for map_name in ("MMM2", "battle_36"):
+            early = recipe == "paper" and study.is_falling(map_name, group, "rate_aib_cross")
+            for text, accepted, estimate in _of_the_rates(study, map_name, group, flat):
+                yield Claim(f"`{map_name}`: {text} (`recipe={recipe}`)", accepted, estimate, early)
     yield Claim("`battle_64`: AIB and XIB add only 3.8% to the time", (-math.inf, 1.1), study.overhead())
 
 
-def _of_the_rates(study: Study, group: str, flat: str) -> Iterator[Claim]:
-    for map_name, figure in (("MMM2", 607), ("battle_36", 906)):
-        tighter = study.ratio(map_name, (flat, "loss_aib"), (group, "loss_aib"))
-        yield Claim(f"`{map_name}`: the group prior's bound is 2.9 to 6.5 times tighter", (2.9, 6.5), tighter)
-        across = study.ratio(map_name, (group, "rate_aib_cross"), (group, "rate_aib_intra"))
-        text = f"`{map_name}`: the KL across groups is {figure} times that within"
-        yield Claim(text, (0.9 * figure, 1.1 * figure), across)
-    for text, accepted, metric in [
-        ("13 to 14% of the edges remain", (0.1, 0.17), "graph_density"),
-        ("XIB collapses to its prior", (-math.inf, COLLAPSED_RATE), "message_rate"),
-    ]:
-        yield Claim(f"`battle_36`: {text}", accepted, study.level("battle_36", group, metric))
+def _of_the_rates(study: Study, map_name: str, group: str, flat: str) -> Iterator[tuple]:
+    tighter = study.ratio(map_name, (flat, "loss_aib"), (group, "loss_aib"))
+    yield "the group prior's bound is 2.9 to 6.5 times tighter", (2.9, 6.5), tighter
+    figure = {"MMM2": 607, "battle_36": 906}[map_name]
+    across = study.ratio(map_name, (group, "rate_aib_cross"), (group, "rate_aib_intra"))
+    yield f"the KL across groups is {figure} times that within", (0.9 * figure, 1.1 * figure), across
+    if map_name == "battle_36":
+        yield "13 to 14% of the edges remain", (0.1, 0.17), study.level(map_name, group, "graph_density")
+        yield (
+            "XIB collapses to its prior",
+            (-math.inf, COLLAPSED_RATE),
+            study.level(map_name, group, "message_rate"),
+        )
 
 
 def of_ours(study: Study) -> Iterator[Claim]:

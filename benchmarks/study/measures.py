@@ -71,6 +71,11 @@ class Study:
         logs = np.log([_late_ratio(above[seed], below[seed]) for seed in seeds])
         return Estimate(what, *np.exp(_interval(logs)), len(seeds))
 
+    def is_falling(self, map_name: str, name: str, metric: str) -> bool:
+        """Whether any seed ends over a tenth below its median in the second half of training."""
+        curves = self.curves(map_name, name, metric).values()
+        return any(curve.values[-1] < 0.9 * np.median(_late(curve).values) for curve in curves)
+
     def overhead(self) -> Estimate | None:
         if not (turns := re.findall(r"\| ([\d.]+) \| ([\d.]+) \|", self.timings)):
             return None
@@ -81,8 +86,12 @@ class Study:
 
 def _late_ratio(above: Curve, below: Curve) -> float:
     """The median over the second half of training: a KL has brief spikes, which would decide a mean."""
-    late = 2 * above.steps > above.steps[-1]
-    return np.median(above.values[late] / np.interp(above.steps[late], *below))
+    steps, values = _late(above)
+    return np.median(values / np.interp(steps, *below))
+
+
+def _late(curve: Curve) -> Curve:
+    return Curve(*np.array(curve)[:, 2 * curve.steps > curve.steps[-1]])
 
 
 def _interval(values: np.ndarray) -> tuple[float, float, float]:
