@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -256,3 +257,9 @@ def test_output_that_nobody_reads_ends_the_command_quietly():
     result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert (result.returncode, result.stderr) == (141, b"")
+
+
+def test_any_other_broken_pipe_is_not_hidden(monkeypatch):
+    monkeypatch.setattr("hibcg.runners.sweeps.launch", mock.Mock(side_effect=BrokenPipeError))
+    with pytest.raises(BrokenPipeError):
+        main(["sweep", "demo"])

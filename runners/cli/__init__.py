@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import select
 import signal
 import sys
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from hibcg.envs import EnvError
 from hibcg.runners.cli import reading, running
 from hibcg.runners.signals import Interrupted
 
+STDOUT = 1
 BAD_INPUT = 2
 SIGNALLED = 128  # plus the signal's number, as shells report it
 
@@ -27,14 +29,23 @@ def main(argv: Sequence[str] | None = None) -> int:
         status = args.command(args)
         sys.stdout.flush()
         return status
-    except BrokenPipeError:  # as after `| head`; Python would flush, and complain, once more at its exit
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:
+        if not _output_is_closed():
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), STDOUT)  # or Python would complain as it exits
         return SIGNALLED + signal.SIGPIPE
     except (ConfigError, EnvError, RunError) as error:
         print(f"hibcg: {error}", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt as error:
         return SIGNALLED + (error.number if isinstance(error, Interrupted) else signal.SIGINT)
+
+
+def _output_is_closed() -> bool:
+    """As after `| head`."""
+    faults = select.poll()
+    faults.register(STDOUT, select.POLLERR)
+    return bool(faults.poll(0))
 
 
 def _parser() -> argparse.ArgumentParser:
