@@ -24,6 +24,7 @@ from torch import Tensor, nn
 from torch.nn.functional import affine_grid, cross_entropy, grid_sample, normalize
 from torch.utils.flop_counter import FlopCounterMode
 
+from hibcg.analysis.scores import margin
 from hibcg.information import CEB, DualKL, ShapeProfile, catgen, gaussian_sample
 
 CLASSES, SIDE = 10, 28
@@ -283,10 +284,8 @@ def report(table: Table, data: Split, held_out: Split, seeds: range) -> None:
         if baseline is None:
             baseline = first
         elif len(runs) > 1:
-            margin = stats.t.ppf(0.975, len(runs) - 1) * stats.sem(first - baseline)
-            print(
-                f"    {'Gain, 95% interval':<28}{(first - baseline).mean():9.3f} ± {margin:.3f}", flush=True
-            )
+            gains = first - baseline
+            print(f"    {'Gain, 95% interval':<28}{gains.mean():9.3f} ± {margin(gains):.3f}", flush=True)
 
 
 def main() -> None:

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from hibcg.analysis.graphs import load_graphs
+from hibcg.analysis.pools import run_folders
 from hibcg.analysis.runs import Run
 
 
@@ -40,8 +41,8 @@ def main() -> None:
     args = parser.parse_args()
 
     pools = defaultdict(dict)
-    for path in args.folder.glob("**/metrics.json"):
-        if (run := Run.read(path.parent)).status == "COMPLETED":
+    for run in map(Run.read, run_folders([args.folder])):
+        if run.status == "COMPLETED":
             agents = load_graphs(run.folder).alive.shape[-1]
             scores = [score(run, metric, args.last) for metric in args.metrics]
             pools[run.config["env_args"]["map_name"], agents, run.name][run.config["seed"]] = scores

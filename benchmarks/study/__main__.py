@@ -13,9 +13,11 @@ from pathlib import Path
 
 import claims
 from measures import Study
-from summaries import keep, read_runs
+from summaries import keep
 
+from hibcg.analysis.pools import run_folders
 from hibcg.analysis.report import Options, report
+from hibcg.analysis.runs import Run
 
 STUDY = Path(__file__).parents[2] / "results/study"
 METRICS = {
@@ -26,7 +28,7 @@ METRICS = {
 
 def redraw() -> None:
     """In the working folder: a report for each recipe, without its bulkier files, and the claims."""
-    runs = read_runs(Path("runs"))
+    runs = [Run.read(folder) for folder in run_folders([Path("runs")])]
     for recipe, metrics in METRICS.items():
         if folders := [run.folder for run in runs if run.config["recipe"] == recipe]:
             with tempfile.TemporaryDirectory() as scratch:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import stats
 
 from hibcg.analysis.runs import Curve, Run
-from hibcg.analysis.scores import score
+from hibcg.analysis.scores import margin, score
 
 Source = tuple[str, str]  # a run's name, and a metric
 
@@ -96,5 +96,5 @@ def _late(curve: Curve) -> Curve:
 
 def _interval(values: np.ndarray) -> tuple[float, float, float]:
     """The mean, and the ends of its t-interval."""
-    reach = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values) if len(values) > 1 else 0
+    reach = margin(values) if len(values) > 1 else 0
     return values.mean(), values.mean() - reach, values.mean() + reach

@@ -3,15 +3,12 @@
 import json
 from pathlib import Path
 
+from hibcg.analysis.pools import run_folders
 from hibcg.analysis.runs import Run
 
 METRICS = """test_return_mean test_return_muted_mean test_battle_won_mean return_mean battle_won_mean
     ep_length_mean graph_density graph_density_intra graph_density_cross group_rand_index message_rate
     loss_td loss_aib loss_xib rate_aib_intra rate_aib_cross steps_per_second"""
-
-
-def read_runs(folder: Path) -> list[Run]:
-    return [Run.read(path.parent) for path in sorted(folder.glob("**/metrics.json"))]
 
 
 def summarise(run: Run) -> dict[str, dict]:
@@ -33,7 +30,7 @@ def summarise(run: Run) -> dict[str, dict]:
 
 
 def keep(source: Path, target: Path) -> None:
-    for run in read_runs(source):
+    for run in map(Run.read, run_folders([source])):
         if run.status == "COMPLETED":
             folder = target / run.name / run.config["env_args"]["map_name"] / str(run.config["seed"])
             folder.mkdir(parents=True, exist_ok=True)

@@ -22,7 +22,7 @@ class Pool:
 def find_pools(folders: Sequence[Path]) -> tuple[list[Pool], dict[Path, str]]:
     """The pools under the folders, and why each unreadable run could not be read."""
     runs, unreadable = [], {}
-    for folder in _run_folders(folders):
+    for folder in run_folders(folders):
         try:
             runs.append(Run.read(folder))
         except RunError as error:
@@ -38,7 +38,7 @@ def find_pools(folders: Sequence[Path]) -> tuple[list[Pool], dict[Path, str]]:
     return sorted(pools, key=lambda pool: (pool.task, pool.label)), unreadable
 
 
-def _run_folders(folders: Sequence[Path]) -> list[Path]:
+def run_folders(folders: Sequence[Path]) -> list[Path]:
     """Each once, however many ways lead to it, and in the order of sacred's ids."""
     found: dict[Path, Path] = {}
     for top in folders:

@@ -44,6 +44,11 @@ def deviation(values: np.ndarray) -> np.ndarray:
     return values.std(0, ddof=1) if len(values) > 1 else np.full(values.shape[1:], np.nan)
 
 
+def margin(values: np.ndarray) -> np.ndarray:
+    """Half the width of the mean's 95% t-interval, over the first axis; NaN for one seed."""
+    return stats.t.ppf(0.975, len(values) - 1) * deviation(values) / math.sqrt(len(values))
+
+
 def interquartile_mean(tasks: Sequence[np.ndarray]) -> tuple[float, float, float]:
     """Of all the tasks' scores, and its 95% interval from resampling the seeds within each task."""
 
@@ -68,9 +73,8 @@ def band(curves: Sequence[Curve], kind: str) -> Band:
     steps = np.unique(np.concatenate([curve.steps for curve in curves]))
     steps = steps[(steps >= max(c.steps[0] for c in curves)) & (steps <= min(c.steps[-1] for c in curves))]
     values = np.array([np.interp(steps, *curve) for curve in curves])
-    mean, seeds = values.mean(0), len(curves)
+    mean = values.mean(0)
     if kind == "range":
         return Band(steps, mean, values.min(0), values.max(0))
-    widths = {"std": 1, "half-std": 0.5, "ci": stats.t.ppf(0.975, seeds - 1) / math.sqrt(seeds)}
-    reach = widths[kind] * deviation(values)
+    reach = {"std": deviation(values), "half-std": deviation(values) / 2, "ci": margin(values)}[kind]
     return Band(steps, mean, mean - reach, mean + reach)
