@@ -9,7 +9,7 @@ from conftest import TINY_RUN, tiny
 
 from hibcg.configs.loader import load_config
 from hibcg.configs.reference import reference
-from hibcg.runners import training
+from hibcg.runners import evaluate, train, training
 from hibcg.runners.cli import main
 
 ROOT = Path(__file__).parents[1]
@@ -54,7 +54,7 @@ def test_commands_and_snippets_run(page, shortened, game):
     for env, map_name in (("planted", "teams"), ("magent", "battle_36")):
         if f"results/sacred/hibcg/{map_name}/1" in text:
             tiny(env=env)
-    Path("my_env.py").write_text("from hibcg.envs.skirmish import parallel_env")
+    Path("my_env.py").write_text(*blocks(ROOT / "docs/own-environments.md", "python"))
     Path("my_sweep.yaml").write_text(*blocks(ROOT / "docs/sweeps.md", "yaml"))
     Path("benchmarks").symlink_to(ROOT / "benchmarks")
     for command in re.findall(rf"^hibcg ((?:{COMMANDS}) [^\[\n]*)$", text, re.MULTILINE):
@@ -62,6 +62,12 @@ def test_commands_and_snippets_run(page, shortened, game):
         assert main([*words, *["--dry-run"] * (words[0] == "sweep")]) == 0, command
     for snippet in blocks(page, "python"):
         exec(snippet, {})
+
+
+def test_the_example_environment_is_learned_under_the_defaults():
+    Path("lamps.py").write_text(*blocks(ROOT / "docs/own-environments.md", "python"))
+    run = train("hibcg", "pettingzoo", env_args={"key": "lamps:Lamps"}, seed=1, t_max=20_000, threads=1)
+    assert evaluate(run, episodes=100)["return_mean"] >= 0.9
 
 
 @pytest.mark.parametrize(

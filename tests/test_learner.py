@@ -166,6 +166,13 @@ def test_qmix_is_monotonic_in_every_agent():
     assert (slopes > 0).all()
 
 
+def test_an_additive_qmix_is_qmix_plus_vdn():
+    plain, additive = (QMix(SPEC, QMix.Options(additive=flag)) for flag in (False, True))
+    additive.load_state_dict(plain.state_dict())
+    q, state = torch.randn(9, SPEC.n_agents), torch.randn(9, SPEC.state_dim)
+    torch.testing.assert_close(additive(q, state), plain(q, state) + q.sum(-1, keepdim=True))
+
+
 @pytest.mark.parametrize("epsilon", [0, 0.3, 1])
 def test_no_unavailable_action_is_ever_chosen(epsilon):
     q = torch.tensor([0.0, 1e30, -torch.inf, torch.inf, torch.nan, -1e30])[torch.randint(6, (20_000, 5))]

@@ -48,11 +48,15 @@ class QMix(Mixer):
         average: bool = Field(
             False, description="Divide agents' values by their number, which steadies learning with many."
         )
+        additive: bool = Field(
+            False, description="Add the agents' values, as VDN does, so that no agent's weight can vanish."
+        )
 
     def __init__(self, spec: Spec, options: Options) -> None:
         super().__init__(spec, options)
         embed, hyper = options.mixing_embed_dim, options.hypernet_embed
         self.scale = 1 / spec.n_agents if options.average else 1
+        self.additive = options.additive
         self.widths = [hyper, hyper, embed, embed]
         self.read_state = Linear(spec.state_dim, sum(self.widths))  # four first layers in one product
         self.first_weights = Linear(hyper, spec.n_agents * embed)
@@ -62,6 +66,9 @@ class QMix(Mixer):
     def forward(self, q: Tensor, state: Tensor) -> Tensor:
         first, second, value, bias = self.read_state(state).split(self.widths, -1)
         weights = self.first_weights(first.relu()).abs().view(*q.shape, -1)
-        hidden = nn.functional.elu(((q * self.scale)[:, :, None] * weights).sum(1) + bias)
+        q = q * self.scale
+        hidden = nn.functional.elu((q[:, :, None] * weights).sum(1) + bias)
         mixed = torch.linalg.vecdot(hidden, self.second_weights(second.relu()).abs())
+        if self.additive:
+            mixed = mixed + q.sum(-1)
         return mixed[:, None] + self.value(value.relu())
