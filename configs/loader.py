@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from hibcg.analysis.migrations import migrate_config
 from hibcg.configs import ConfigError
 from hibcg.configs.components import REGISTRIES, is_component
 from hibcg.configs.schema import Config
@@ -96,7 +97,10 @@ def _follow(name: str, kind: str, folder: Path = Path(), seen: tuple[Path, ...] 
         raise ConfigError(error) from None
     parent = settings.pop("extends", None)
     chain = _follow(str(parent), kind, file.parent, (*seen, file.resolve())) if parent else _Chain()
-    (chain.presets if is_preset else chain.files).append(undot(settings))
+    settings = undot(settings)
+    (chain.presets if is_preset else chain.files).append(
+        migrate_config(settings) if _is_resolved(settings) else settings
+    )
     return chain
 
 

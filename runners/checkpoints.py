@@ -12,9 +12,9 @@ from typing import Any
 import torch
 
 from hibcg.analysis.folders import RunError, atomic_write, numbered_files
+from hibcg.analysis.migrations import migrate_checkpoint
 from hibcg.learning.controller import Controller
 from hibcg.learning.replay import Replay
-from hibcg.runners.migrations import migrate_checkpoint
 from hibcg.runners.replay_files import DAMAGE, ReplayFiles
 
 FORMAT_VERSION = 2  # 1 had only `t_env`, `learner` and `optimizer`

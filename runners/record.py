@@ -16,11 +16,11 @@ from typing import Any
 import filelock
 
 from hibcg.analysis.folders import RunError, atomic_write, numbered_files, remove_partial_files
+from hibcg.analysis.migrations import migrate_config
 from hibcg.configs import ConfigError
 from hibcg.configs.schema import Config
 from hibcg.configs.validation import validate
 from hibcg.runners.loggers import Curves, Loggers
-from hibcg.runners.migrations import migrate_config
 
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", "pkg_resources is deprecated")

@@ -66,7 +66,12 @@ def q_values(controller, frames, b):
             if comm.options.group_source == "network":
                 scores = comm.divider.evidence(obs[window])
             else:
-                scores = obs[window] @ comm.divider.weight.T + comm.divider.bias
+                present = alive[window, :, None]
+                mean = (obs[window] * present).sum(1, keepdim=True) / present.sum(1, keepdim=True).clamp(
+                    min=1
+                )
+                seen = obs[window] - mean if comm.options.group_centred else obs[window]
+                scores = seen @ comm.divider.weight.T + comm.divider.bias
             evidence = (scores * alive[window, :, None]).sum(0)
             messages[living], kl = talk(comm, obs[t, living], evidence[living])
             edge_kl += kl

@@ -4,7 +4,7 @@ import torch
 from conftest import read, tiny
 
 from hibcg.analysis.dumps import load_dump
-from hibcg.comm import Layout, groups
+from hibcg.comm import Layout, Messenger, groups
 from hibcg.comm.centroids import Centroids, relabel, ward
 from hibcg.configs import ConfigError
 from hibcg.envs.planted import Planted
@@ -38,26 +38,48 @@ def test_the_group_loss_alone_finds_planted_teams(teams, seed):
     assert ((found[..., None] == found[:, None]) == (truth[..., None] == truth[:, None])).mean() > 0.98
 
 
+@pytest.mark.parametrize("centre", [False, True])
 @pytest.mark.parametrize("auto", [False, True])
 @pytest.mark.parametrize("sizes", [[3, 3], [3, 3, 3, 3], [6, 3, 1], [7, 2, 1]], ids=str)
-def test_centroids_find_the_teams_and_their_number_on_every_seed(sizes, auto):
+def test_centroids_find_the_teams_and_their_number_on_every_seed(sizes, auto, centre):
     env, layout = Planted(Planted.Options(team_sizes=sizes), 200), Layout(np.ones((7, 40, sum(sizes)), bool))
     roles = torch.as_tensor(env.reset(range(200)).roles[:40]).repeat(7, 1)
     batches = [layout.pack(part.transpose(0, 1)) for part in torch.as_tensor(env.obs).split(40)]
     for seed in range(3):
         torch.manual_seed(seed)
-        divider = Centroids(env.spec.obs_dim, 8 if auto else len(sizes), window=10, auto=auto)
+        divider = Centroids(env.spec.obs_dim, 8 if auto else len(sizes), window=10, auto=auto, centre=centre)
         for update in range(50):
-            divider.fit(batches[1 + update % 4], layout)
+            divider.fit(divider.seen(batches[1 + update % 4], layout), layout)
         found = divider(batches[0], layout, None)[0].argmax(-1)
         assert len(found.unique()) == len(sizes)
         assert torch.div(*role_agreement(layout.to_frames(torch.eye(8)[found]), roles)) > 0.95
 
 
-def test_auto_finds_one_group_in_pure_noise():
-    divider, layout = Centroids(10, 8, window=10, auto=True), Layout(np.ones((7, 32, 9), bool))
+def test_centring_by_hand():
+    layout = Layout(np.array([[[True, True, True]], [[True, False, True]]]))
+    obs = torch.tensor([[[1.0, 2, 6]], [[10, 99, 20]]])[..., None]
+    centred = layout.unpack(groups.centred(layout.pack(obs), layout))
+    assert centred[:, 0, :, 0].tolist() == [[-2, -1, 3], [-5, 0, 5]]
+
+
+@pytest.mark.parametrize(("options", "index"), [({}, 1), ({"group_centred": False}, 0)])
+def test_groups_follow_the_agents_and_not_the_phase_of_the_episode(options, index):
+    roles, phases = torch.tensor([0, 0, 0, 1, 1]), torch.arange(20) // 10
+    obs = 0.1 * torch.randn(20, 8, 5, 2)
+    obs[..., 0] += roles
+    obs[..., 1] += 5 * phases[:, None, None]
+    messenger = Messenger(2, 5, group_num=2, **options)
+    for _ in range(30):
+        messenger.losses(heard := messenger(obs), 0)
+    found = torch.div(*role_agreement(heard.talk.members, roles.expand(160, 5)))
+    assert found.item() == pytest.approx(index, abs=0.1)
+
+
+@pytest.mark.parametrize("centre", [False, True])
+def test_auto_finds_one_group_in_pure_noise(centre):
+    divider, layout = Centroids(10, 8, window=10, auto=True, centre=centre), Layout(np.ones((7, 32, 9), bool))
     for _ in range(60):
-        divider.fit(torch.randn(7 * 32 * 9, 10), layout)
+        divider.fit(divider.seen(torch.randn(7 * 32 * 9, 10), layout), layout)
     assert len(divider.labels.unique()) == 1
 
 

@@ -19,6 +19,7 @@ FAMILY = ["hibcg", "hib_flat", "aib_only", "bvme", "gacg"]
 OWN_FORMS = [
     ("expocomm", {"comm_args.topology": "one_peer", "comm_args.auxiliary": "contrastive"}),
     ("hibcg", {"group_num": "auto", "comm_args.group_window": 3, "regularizer": "dual_kl"}),
+    ("hibcg", {"comm_args.group_centred": True}),
 ]
 FORMS = [(preset, {}) for preset in PRESETS] + OWN_FORMS
 WARM = 10**9
@@ -48,6 +49,7 @@ def step_inputs(frames, t):
     [(preset, {}) for preset in [*FAMILY, "qmix", "vdn", "iql"]]
     + [
         ("hibcg", {"edge_units": "absolute", "comm_args.group_window": 3}),
+        ("hibcg", {"comm_args.group_centred": True}),
         ("hibcg", {"prior": "group", "group_source": "network"}),
         ("qmix", {"double_q": False}),
     ],

@@ -1,13 +1,16 @@
 """What users stored with an earlier release still opens. Never regenerate these folders."""
 
+import json
 import shutil
 from pathlib import Path
 
 import pytest
-from conftest import curves, read
+from conftest import curves, read, tiny
 
 from hibcg.analysis.dumps import load_dump
-from hibcg.runners import evaluate
+from hibcg.analysis.runs import Run
+from hibcg.configs.loader import load_config
+from hibcg.runners import evaluate, record
 from hibcg.runners.cli import main
 
 STORED = FORMAT_1, FORMAT_2 = [Path(__file__).parent / f"stored/format_{number}" for number in (1, 2)]
@@ -35,6 +38,21 @@ def test_a_format_2_run_resumes_with_all_its_state():
     assert read(run, "run")["meta"]["resumes"][-1]["exact"]
     steps, returns = curves(run)["test_return_mean"]
     assert steps == [0, 15168, 15360] and returns[-1] > 0.95
+
+
+@pytest.mark.parametrize("run", STORED, ids=lambda run: run.name)
+def test_a_stored_config_still_repeats_its_run(run):
+    assert load_config(run / "config.json", "planted") == record.read_config(run)
+
+
+def test_a_run_that_predates_an_option_keeps_its_method_and_its_pool():
+    earlier = {"comm_args.group_centred": False, "mixer_args.additive": False}
+    run = tiny(env="pettingzoo", t_max=1, **earlier, **{"env_args.key": "fakes.own:Shifts"})
+    config, settings, stored = record.read_config(run), Run.read(run).settings, read(run, "config")
+    del stored["comm_args"]["group_centred"], stored["mixer_args"]["additive"]
+    (run / "config.json").write_text(json.dumps(stored))
+    assert record.read_config(run) == load_config(run / "config.json", "pettingzoo") == config
+    assert Run.read(run).settings == settings
 
 
 @pytest.mark.parametrize("run", STORED, ids=lambda run: run.name)

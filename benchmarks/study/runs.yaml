@@ -1,4 +1,4 @@
-# The study's runs, most important first. Seed 101, on which the defaults were tuned, is not among them.
+# The study's runs, most important first. Seeds 1 to 3 and 101, which informed the defaults, are not among them.
 with:
   test_interval: 10_000
   log_interval: 10_000
@@ -6,7 +6,7 @@ with:
 resources:
   cores: 1
 grid:
-  - seed: &seeds [1, 2, 3]
+  - seed: &seeds [4, 5, 6]
     task: &MMM2 {env_config: skirmish, env_args.map_name: MMM2, t_max: 600_000}
     config:
       - hibcg
@@ -20,13 +20,13 @@ grid:
       - {env_config: magent, env_args.map_name: battle_36, t_max: 500_000}
       - {env_config: skirmish, env_args.map_name: 3s5z, t_max: 1_000_000}
     config: [hibcg, *group, hib_flat, gacg, qmix]
-  - seed: 1
+  - seed: 4
     recipe: paper
     task:
       - {env_config: skirmish, env_args.map_name: MMM2, t_max: 100_000}
-      - {env_config: magent, env_args.map_name: battle_36, t_max: 50_000, test_interval: 5000, log_interval: 5000}
+      - {env_config: magent, env_args.map_name: battle_36, t_max: 100_000}
     config: [{config: hibcg, name: paper_group}, {config: hib_flat, name: paper_flat}]
-  - seed: 1
+  - seed: 4
     config: hibcg
     task:
       - {env_config: skirmish, env_args.map_name: 1c3s5z, t_max: 400_000}

@@ -12,6 +12,7 @@ recipes:
     replay_ratio: 6
     epsilon_anneal_time: 15_000
     comm_args:
+      group_centred: false # the team's mean does not drift here
       edge_delay: 7000
       price_delay: 12_000
     mixer_args:

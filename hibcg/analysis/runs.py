@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from hibcg.analysis.folders import RunError
+from hibcg.analysis.migrations import migrate_config
 from hibcg.analysis.output import printable
 
 MAX_BYTES = 256_000_000  # of one JSON file
@@ -59,7 +60,7 @@ class Run:
         patterns = *INCIDENTAL, *POOLED.split()
         return {
             key: json.dumps(value, sort_keys=True, ensure_ascii=False)
-            for key, value in _flatten(self.config)
+            for key, value in _flatten(migrate_config(self.config))
             if not any(fnmatchcase(key, pattern) for pattern in patterns)
         }
 

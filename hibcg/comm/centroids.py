@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hibcg.comm.groups import earlier, window_sums
+from hibcg.comm.groups import centred, earlier, window_sums
 from hibcg.comm.layout import Layout
 
 PARTS = 3  # for each group allowed
@@ -30,10 +30,10 @@ class Centroids(nn.Module):
     bias: Tensor
     updates: Tensor
 
-    def __init__(self, obs_dim: int, groups: int, window: int, auto: bool) -> None:
-        """If `auto`, `groups` is only the most that may be found."""
+    def __init__(self, obs_dim: int, groups: int, window: int, auto: bool, centre: bool) -> None:
+        """If `auto`, `groups` is only the most that may be found. `centre` takes off the team's mean."""
         super().__init__()
-        self.window, self.auto, parts = window, auto, PARTS * groups
+        self.window, self.auto, self.centre, parts = window, auto, centre, PARTS * groups
         self.register_buffer("labels", torch.arange(parts) % groups)
         self.register_buffer("sizes", torch.full((parts,), 1e-3))
         self.register_buffer("sums", 1e-6 * torch.randn(parts, obs_dim))
@@ -44,11 +44,15 @@ class Centroids(nn.Module):
 
     def forward(self, obs: Tensor, layout: Layout, recent: Tensor | None) -> tuple[Tensor, Tensor]:
         """Scores [R, G], and the window's evidence to carry on as `recent`."""
-        return window_sums(nn.functional.linear(obs, self.weight, self.bias), layout, recent, self.window)
+        scores = nn.functional.linear(obs, self.weight)  # linear, so centring these centres the observations
+        return window_sums(self.seen(scores, layout) + self.bias, layout, recent, self.window)
+
+    def seen(self, rows: Tensor, layout: Layout) -> Tensor:
+        return centred(rows, layout) if self.centre else rows
 
     @torch.no_grad()
     def fit(self, obs: Tensor, layout: Layout) -> None:
-        """One step of Lloyd's algorithm on observations [R, D], and now and then a new merge."""
+        """One step of Lloyd's algorithm on observations [R, D] as `seen`, and now and then a new merge."""
         evidence = nn.functional.linear(obs, *_nearest(self.sums, self.sizes))
         scores, _ = window_sums(evidence, layout, None, self.window)
         parts = earlier(torch.eye(len(self.sizes), device=obs.device)[scores.argmax(-1)], layout)

@@ -32,6 +32,13 @@ def window_sums(rows: Tensor, layout: Layout, recent: Tensor | None, window: int
     return layout.pack(history[1:].unfold(0, window, 1).movedim(-1, 0).sum(0)), history[-window:]
 
 
+def centred(rows: Tensor, layout: Layout) -> Tensor:
+    """Each agent's row [R, D] less the mean of its living team at that step."""
+    frame = layout.slots // layout.shape[2]
+    sums = rows.new_zeros(len(layout.frames), rows.shape[1]).index_add_(0, frame, rows)
+    return rows - (sums / frame.bincount()[:, None]).index_select(0, frame)
+
+
 def earlier(rows: Tensor, layout: Layout) -> Tensor:
     """Each agent's row [R, G] of the step before; zeros if it had none."""
     return layout.pack(nn.functional.pad(layout.unpack(rows), (0, 0, 0, 0, 0, 0, 1, 0))[:-1])

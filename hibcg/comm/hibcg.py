@@ -53,7 +53,7 @@ class HIBCG(Comm):
         self.embed = Linear(obs_dim, width)
         self.divider: Centroids | groups.Divider | None = None
         if options.group_source == "centroids":
-            self.divider = Centroids(obs_dim, self.groups, options.group_window, auto)
+            self.divider = Centroids(obs_dim, self.groups, options.group_window, auto, options.group_centred)
         elif options.group_source == "network":
             self.divider = groups.Divider(obs_dim, self.groups, options.group_window)
         self.first_graph = FirstGraph(width, rank, None if options.aib else FIRST_SCORE)
@@ -187,9 +187,10 @@ class HIBCG(Comm):
         """Centroids lower it in closed form. A network is trained by its gradient."""
         options, layout = self.options, update.layout
         if isinstance(self.divider, Centroids):
+            obs = self.divider.seen(update.obs, layout)
             if self.training:
-                self.divider.fit(update.obs, layout)
-            return groups.obs_distance_ratio(update.obs, layout.to_rows(talk.members), layout)
+                self.divider.fit(obs, layout)
+            return groups.obs_distance_ratio(obs, layout.to_rows(talk.members), layout)
         shares = groups.soft_shares(talk.group_logits)
         if options.group_loss == "q":
             ratio = groups.q_distance_ratio(update.q, shares, layout)

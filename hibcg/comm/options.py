@@ -25,6 +25,9 @@ class HIBCGOptions(PriorOptions):
     gate_noise: bool = Field(False, description="Add Gumbel noise to the gate in training.")
     group_max: int = Field(8, ge=2, le=64, description="The most groups that `group_num=auto` tries.")
     group_window: int = Field(10, ge=1, le=1000, description="Observations that the divider sees.")
+    group_centred: bool = Field(
+        True, description="Centroids see how agents differ from their team, not what changes for all at once."
+    )
     group_loss: Literal["obs", "q"] = Field(
         "obs", description="Groups should be close in their next observations, or in their Q-vectors."
     )
