@@ -48,6 +48,7 @@ def test_intervals_equal_those_worked_by_hand(module):
         assert (estimate.value, estimate.low, estimate.high) == pytest.approx(expected, abs=1e-3)
     ratio = study.ratio("MMM2", ("a", won), ("c", won))
     assert (ratio.value, ratio.count) == (pytest.approx(8**0.5), 2)
+    assert study.lead("MMM2", "a", "b", "auc").value == pytest.approx(1.5)
     study.timings = "| `gacg` | `hibcg` |\n| --- | --- |\n| 1.0 | 2.0 |\n| 0.5 | 4.0 |"
     assert study.overhead().value == pytest.approx(4)
     assert study.lead("MMM2", "a", "absent") is None and study.level("3s5z", "a", won) is None
@@ -65,6 +66,14 @@ def test_intervals_equal_those_worked_by_hand(module):
 def test_a_lead_counts_only_if_its_whole_interval_does(module, tails, verdict):
     study = module("measures").Study([*runs("a", tails), *runs("b", [1, 2, 3])])
     assert module("claims").Claim("", (0, math.inf), study.lead("MMM2", "a", "b")).verdict == verdict
+
+
+def test_one_runs_ratio_reaches_from_the_median_to_the_papers_statistic(module):
+    (run,) = runs("a", [0])
+    steps = [1, 6, 7, 10]
+    run.metrics = {"kl": {"steps": steps, "values": [0, 8, 8, 2]}, "one": {"steps": steps, "values": [1] * 4}}
+    ratio = module("measures").Study([run]).ratio("MMM2", ("a", "kl"), ("a", "one"))
+    assert (ratio.value, ratio.low, ratio.high) == pytest.approx((8, 2, 8))
 
 
 @pytest.mark.parametrize(("last", "falling"), [(5, True), (7.5, False), (50, False)])

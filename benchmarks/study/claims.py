@@ -13,10 +13,11 @@ LEGEND = """\
 Made by `make results`. [The results page](../../docs/results.md#the-study) has the method and the meaning.
 
 A run's figure is its mean over the last tenth of training, or for a ratio its median over the second half.
-A lead is in the test win rate, or on Battle in the test return.
+A lead is in the test win rate, or on Battle in the test return; "over the whole run" is in the area under it.
 Brackets hold the 95% t-interval over seeds, Welch's for a lead. A claim is supported if its
 interval lies inside the accepted range, not supported if wholly outside, and otherwise inconclusive. One run
-has no interval, and is judged by its value. `MMM2` and `3s5z` are Skirmish's, not StarCraft II's, so only
+has no such interval: its ratio's brackets reach from the median to the ratio of the last tenth's means, which
+is the paper's statistic. `MMM2` and `3s5z` are Skirmish's, not StarCraft II's, so only
 orderings compare with the paper's win rates. The recipe is `fast` unless another is named."""
 
 
@@ -50,6 +51,9 @@ def of_the_paper(study: Study) -> Iterator[Claim]:
         ("HIBCG beats QMIX, 2.74 to 2.19", "battle_36", "hibcg_group", "qmix"),
     ]:
         yield Claim(f"`{map_name}`: {text}", AHEAD, study.lead(map_name, name, other))
+    for map_name in ("MMM2", "battle_36"):
+        sooner = study.lead(map_name, "hibcg_group", "hib_flat", "auc")
+        yield Claim(f"`{map_name}`: the group prior beats the flat one over the whole run", AHEAD, sooner)
     yield Claim(
         "`3s5z`: HIBCG is within 2 points of QMIX", (-0.02, 0.02), study.lead("3s5z", "hibcg_group", "qmix")
     )
@@ -64,10 +68,10 @@ def of_the_paper(study: Study) -> Iterator[Claim]:
 
 def _of_the_rates(study: Study, map_name: str, group: str, flat: str) -> Iterator[tuple]:
     tighter = study.ratio(map_name, (flat, "loss_aib"), (group, "loss_aib"))
-    yield "the group prior's bound is 2.9 to 6.5 times tighter", (2.9, 6.5), tighter
-    figure = {"MMM2": 607, "battle_36": 906}[map_name]
+    bound, figure = {"MMM2": (3.8, 607), "battle_36": (2.9, 906)}[map_name]
+    yield f"the group prior's bound is 2.9 to 6.5 times tighter, here {bound}", _near(bound), tighter
     across = study.ratio(map_name, (group, "rate_aib_cross"), (group, "rate_aib_intra"))
-    yield f"the KL across groups is {figure} times that within", (0.9 * figure, 1.1 * figure), across
+    yield f"the KL across groups is {figure} times that within", _near(figure), across
     if map_name == "battle_36":
         yield "13 to 14% of the edges remain", (0.1, 0.17), study.level(map_name, group, "graph_density")
         yield (
@@ -77,10 +81,15 @@ def _of_the_rates(study: Study, map_name: str, group: str, flat: str) -> Iterato
         )
 
 
+def _near(figure: float) -> tuple[float, float]:
+    return 0.9 * figure, 1.1 * figure
+
+
 def of_ours(study: Study) -> Iterator[Claim]:
     """For `hibcg` at its defaults."""
     for other, text in (("qmix", "QMIX"), ("hibcg_muted", "its muted control")):
-        yield Claim(f"`MMM2`: it leads {text}", AHEAD, study.lead("MMM2", "hibcg", other))
+        for kind, when in (("tail", ""), ("auc", " over the whole run")):
+            yield Claim(f"`MMM2`: it leads {text}{when}", AHEAD, study.lead("MMM2", "hibcg", other, kind))
     yield Claim(
         "`MMM2`: its density is at most 15%", (-math.inf, 0.15), study.level("MMM2", "hibcg", "graph_density")
     )
@@ -89,7 +98,7 @@ def of_ours(study: Study) -> Iterator[Claim]:
             f"`{map_name}`: it is not behind QMIX", (-margin, math.inf), study.lead(map_name, "hibcg", "qmix")
         )
     standing = study.level("battle_36", "hibcg", "test_return_mean")
-    yield Claim("`battle_36`: it beats standing and hitting neighbours, 2.84", (2.84, math.inf), standing)
+    yield Claim("`battle_36`: it beats standing and hitting neighbours, 2.88", (2.88, math.inf), standing)
 
 
 def page(study: Study) -> str:

@@ -18,16 +18,15 @@ Source = tuple[str, str]  # a run's name, and a metric
 class Estimate:
     what: str
     value: float
-    low: float  # of the 95% interval; for one run both ends are the value
+    low: float  # of the 95% interval; for one run, the lower of the statistics taken
     high: float
     count: int
     unit: str = "seeds"
 
     def __str__(self) -> str:
-        spread = (
-            f"[{self.low:.3g}, {self.high:.3g}], {self.count} {self.unit}" if self.count > 1 else "in one run"
-        )
-        return f"{self.what}: **{self.value:.3g}** {spread}"
+        spread = f" [{self.low:.3g}, {self.high:.3g}]" * (self.count > 1 or bool(self.low < self.high))
+        sample = f"{self.count} {self.unit}" if self.count > 1 else "one run"
+        return f"{self.what}: **{self.value:.3g}**{spread}, {sample}"
 
 
 @dataclass
@@ -44,17 +43,18 @@ class Study:
             and (curve := run.curve(metric))
         }
 
-    def tails(self, map_name: str, name: str, metric: str) -> np.ndarray:
-        return np.array([score(curve).tail for curve in self.curves(map_name, name, metric).values()])
+    def scores(self, map_name: str, name: str, metric: str, kind: str = "tail") -> np.ndarray:
+        curves = self.curves(map_name, name, metric).values()
+        return np.array([getattr(score(curve), kind) for curve in curves])
 
     def level(self, map_name: str, name: str, metric: str) -> Estimate | None:
-        values = self.tails(map_name, name, metric)
+        values = self.scores(map_name, name, metric)
         return Estimate(f"`{metric}` of `{name}`", *_interval(values), len(values)) if len(values) else None
 
-    def lead(self, map_name: str, name: str, other: str) -> Estimate | None:
+    def lead(self, map_name: str, name: str, other: str, kind: str = "tail") -> Estimate | None:
         """Needs two seeds of each: one says nothing about an ordering."""
         metric = "test_return_mean" if map_name.startswith("battle") else "test_battle_won_mean"
-        ours, theirs = (self.tails(map_name, one, metric) for one in (name, other))
+        ours, theirs = (self.scores(map_name, one, metric, kind) for one in (name, other))
         if (seeds := min(len(ours), len(theirs))) < 2:
             return None
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # if every seed always wins
@@ -69,7 +69,10 @@ class Study:
             return None
         what = " over ".join(f"`{metric}` of `{name}`" for name, metric in (over, under))
         logs = np.log([_late_ratio(above[seed], below[seed]) for seed in seeds])
-        return Estimate(what, *np.exp(_interval(logs)), len(seeds))
+        value, low, high = np.exp(_interval(logs))
+        if len(seeds) == 1:  # the paper's statistic must agree
+            low, high = sorted([value, score(above[seeds[0]]).tail / score(below[seeds[0]]).tail])
+        return Estimate(what, value, low, high, len(seeds))
 
     def is_falling(self, map_name: str, name: str, metric: str) -> bool:
         """Whether any seed ends over a tenth below its median in the second half of training."""
