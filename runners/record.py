@@ -23,7 +23,7 @@ from hibcg.configs.validation import validate
 from hibcg.runners.loggers import Curves, Loggers
 
 with warnings.catch_warnings():
-    warnings.filterwarnings("ignore", "pkg_resources is deprecated")
+    warnings.filterwarnings("ignore", "pkg_resources is deprecated|.pkgutil.find_loader. is deprecated")
     from sacred.observers import FileStorageObserver
 
 
