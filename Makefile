@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN := $(VENV)/bin
 
@@ -8,7 +8,7 @@ train: install
 	$(BIN)/hibcg train --config=hibcg --env-config=magent with env_args.map_name=battle_36 t_max=100000
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4
 
 test-slow: install
 	$(BIN)/pytest -m slow
@@ -26,7 +26,7 @@ results: install
 
 install: $(VENV)/.installed
 
-$(VENV)/.installed: pyproject.toml constraints.txt
+$(VENV)/.installed: pyproject.toml constraints.txt .python-version
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --constraint constraints.txt --editable ".[dev]"
 	touch $@

@@ -30,17 +30,17 @@ from hibcg.information import CEB, DualKL, ShapeProfile, catgen, gaussian_sample
 CLASSES, SIDE = 10, 28
 LR = 3e-3
 VALIDATION_SEED = 1000
-Scores = dict[str, float]
+type Scores = dict[str, float]
 
 
 class Split(NamedTuple):
     images: Tensor  # [n, 1, 28, 28], from 0 to 1
     labels: Tensor
 
-    def take(self, rows: Tensor | slice) -> "Split":
+    def take(self, rows: Tensor | slice) -> Split:
         return Split(self.images[rows], self.labels[rows])
 
-    def draw(self, rows: int) -> "Split":
+    def draw(self, rows: int) -> Split:
         return self.take(torch.randint(len(self.labels), (rows,)))
 
 

@@ -17,7 +17,7 @@ from hibcg.envs.text import Plain, YamlError, parse, read_mapping
 
 PRESETS = Path(__file__).parent
 RECIPES = typing.get_args(Config.model_fields["recipe"].annotation)
-Settings = dict[str, Any]
+type Settings = dict[str, Any]
 
 
 @dataclass

@@ -15,7 +15,7 @@ from hibcg.configs import ConfigError
 from hibcg.configs.changes import differences, identity
 from hibcg.configs.loader import PRESETS, Settings, deep_merge, load_config, preset_names, undot
 from hibcg.configs.schema import Config
-from hibcg.configs.validation import Model, build_model, section_of, suggest
+from hibcg.configs.validation import build_model, section_of, suggest
 from hibcg.envs.text import YamlError, read_mapping
 
 MAX_RUNS = 10_000
@@ -87,7 +87,7 @@ def _find(name: str) -> Path:
     return file
 
 
-def _section(model: type[Model], name: str, content: Settings, typed: Settings) -> Model:
+def _section[Model: BaseModel](model: type[Model], name: str, content: Settings, typed: Settings) -> Model:
     settings = deep_merge(section_of(content, name), section_of(typed, name))
     if unknown := [key for key in settings if key not in model.model_fields]:
         raise ConfigError(f"unknown key '{name}.{unknown[0]}'. {suggest(unknown[0], model.model_fields)}")

@@ -89,10 +89,7 @@ def _unknown_key(key: str, keys: list[str], owner: str = "") -> ConfigError:
     return ConfigError(f"unknown key '{key}'{owner}. Did you mean '{nearest}'?")
 
 
-Model = typing.TypeVar("Model", bound=BaseModel)
-
-
-def build_model(model: type[Model], settings: dict[str, Any], prefix: str = "") -> Model:
+def build_model[Model: BaseModel](model: type[Model], settings: dict[str, Any], prefix: str = "") -> Model:
     values = {
         key: _typed(value, model.model_fields[key].annotation, prefix + key)
         for key, value in settings.items()

@@ -15,7 +15,7 @@ from hibcg.envs.spaces import MASK, Agent, Team, finish
 
 
 class _TupleEnv(Simulator):
-    def __init__(self, options: "Gymma.Options") -> None:
+    def __init__(self, options: Gymma.Options) -> None:
         self.env = env = _build(options)
         pairs = zip(env.observation_space, env.action_space, strict=True)
         self.team = Team(Agent(index, *pair) for index, pair in enumerate(pairs))
@@ -42,7 +42,7 @@ class _TupleEnv(Simulator):
         self.env.close()
 
     def _play(self, actions: list[int]) -> Any:
-        return self.env.step(list(map(Agent.action, self.team.agents, actions)))
+        return self.env.step(list(map(Agent.action, self.team.agents, actions, strict=True)))
 
     def _frame(self, observations: Sequence, reward: np.ndarray, info: Mapping) -> Frame:
         expected = len(self.team.agents)

@@ -19,7 +19,7 @@ DEFAULT_LIMIT = 500
 
 
 class _ParallelEnv(Simulator):
-    def __init__(self, options: "PettingZoo.Options") -> None:
+    def __init__(self, options: PettingZoo.Options) -> None:
         self.env = env = _build(options)
         self.team = Team(
             Agent(name, env.observation_space(name), env.action_space(name)) for name in env.possible_agents

@@ -81,12 +81,12 @@ class Game(Simulator):
         self.profile = Profile(spec, versions={"StarCraft II": version})
 
     def check_package(self) -> None:
-        require("smac", "oxwhirl/smac")
+        require("smac")
         package = find_spec("smac")
         if package and not PathFinder.find_spec("env", package.submodule_search_locations or []):
             raise EnvError(
                 "The installed `smac` is not the StarCraft benchmark: PyPI's is an unrelated optimiser. "
-                f"Run: pip uninstall smac && {install_command('oxwhirl/smac')}"
+                f"Run: pip uninstall smac && {install_command('smac')}"
             )
 
     def map_source(self) -> tuple[str, str]:

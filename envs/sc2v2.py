@@ -19,7 +19,7 @@ SCENARIO = re.compile(rf"({'|'.join(RACES)})_([1-9][0-9]?)_vs_([1-9][0-9]?)")
 
 class _RandomGame(Game):
     def check_package(self) -> None:
-        require("smacv2", "oxwhirl/smacv2")
+        require("smacv2")
 
     def map_source(self) -> tuple[str, str]:
         return "32x32_flat", "https://github.com/oxwhirl/smacv2"

@@ -10,6 +10,9 @@ import numpy as np
 
 from hibcg.envs.base import EnvError, Spec
 
+PYSC2_NEEDS = 'absl-py portpicker "protobuf<3.21" s2clientprotocol websocket-client'
+SMACLITE_NEEDS = "rtree scikit-learn"
+
 
 @dataclass
 class Frame:
@@ -58,11 +61,17 @@ class Simulator(ABC):
         """Release whatever the simulator holds."""
 
 
-def require(package: str, repository: str) -> None:
+def require(package: str) -> None:
     """Raise an `EnvError` unless a package that is distributed through GitHub is installed."""
     if find_spec(package) is None:
-        raise EnvError(f"The `{package}` package is not installed. Run: {install_command(repository)}")
+        raise EnvError(f"The `{package}` package is not installed. Run: {install_command(package)}")
 
 
-def install_command(repository: str) -> str:
-    return f"pip install git+https://github.com/{repository}.git"
+def install_command(package: str) -> str:
+    """Without their own dependencies: pygame has no build for our Python, and MAgent2 brings pygame-ce."""
+    owner, engine, needs = (
+        ("uoe-agents", "", SMACLITE_NEEDS) if package == "smaclite" else ("oxwhirl", "pysc2 ", PYSC2_NEEDS)
+    )
+    return (
+        f"pip install {needs} && pip install --no-deps {engine}git+https://github.com/{owner}/{package}.git"
+    )

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from hibcg.envs.base import EnvError, Spec, among_maps
+from hibcg.envs.base import Spec, among_maps
 from hibcg.envs.batched import Batched, workers_field
 from hibcg.envs.sc2 import ROLES
 from hibcg.envs.simulator import Frame, Profile, Simulator, require
@@ -18,15 +18,12 @@ MAPS = [
 
 
 class _Battle(Simulator):
-    def __init__(self, options: "SMAClite.Options") -> None:
-        require("smaclite", "uoe-agents/smaclite")
+    def __init__(self, options: SMAClite.Options) -> None:
+        require("smaclite")
         import gymnasium
 
         key = f"smaclite:smaclite/{options.map_name}-v0"
-        try:
-            env: Any = gymnasium.make(key, seed=0, use_cpp_rvo2=options.use_cpp_rvo2).unwrapped
-        except OSError as error:  # on Python 3.11 the Rtree that it pins comes without its C library
-            raise EnvError(f"SMAClite cannot load: {error}. Run: pip install --upgrade rtree") from error
+        env: Any = gymnasium.make(key, seed=0, use_cpp_rvo2=options.use_cpp_rvo2).unwrapped
         self.env = env
         spec = Spec(
             env.n_agents,

@@ -83,7 +83,7 @@ class Worker:
             raise Crash(f"hung: no answer within {timeout:g} s (env_args.timeout)")
         try:
             result = self.connection.recv()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             self.close()
             status = self.process.returncode
             cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"

@@ -19,7 +19,7 @@ from hibcg.runners.replay_files import DAMAGE, ReplayFiles
 
 FORMAT_VERSION = 2  # 1 had only `t_env`, `learner` and `optimizer`
 KEPT = 2
-Checkpoint = dict[str, Any]
+type Checkpoint = dict[str, Any]
 warn = logging.getLogger("hibcg").warning
 
 

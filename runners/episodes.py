@@ -14,8 +14,10 @@ from hibcg.learning.controller import Controller, Output, epsilon_greedy
 from hibcg.learning.episode import Episode, Recorder
 
 SEEDS = 2**31
-Result = dict[str, float]  # one episode's `return`, `ep_length` and environment statistics
-Watcher = Callable[[int, Step, np.ndarray, Layout, Output], None]  # the time first; then who is acting [B]
+type Result = dict[str, float]  # one episode's `return`, `ep_length` and environment statistics
+type Watcher = Callable[
+    [int, Step, np.ndarray, Layout, Output], None
+]  # the time first; then who is acting [B]
 
 
 @dataclass

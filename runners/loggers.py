@@ -16,7 +16,7 @@ from typing import Any
 from hibcg.configs import ConfigError
 from hibcg.configs.schema import Config
 
-Curves = dict[str, dict[str, list[Any]]]  # each metric's `steps`, `values` and `timestamps`
+type Curves = dict[str, dict[str, list[Any]]]  # each metric's `steps`, `values` and `timestamps`
 OBSERVERS = {
     "file": "FileStorageObserver",
     "gcs": "GoogleCloudStorageObserver",
@@ -65,6 +65,9 @@ class Loggers:
     def end(self, event: str, *arguments: Any) -> None:
         for key in self.started:
             self._send(key, event, *arguments)
+        if sql := self.observers.get("observers.sql"):  # sacred leaves its connections open
+            sql.session.remove()
+            sql.engine.dispose()
 
     def _send(self, key: str, event: str, *arguments: Any) -> None:
         try:

@@ -58,7 +58,7 @@ def checkout_commit(source: Path) -> str | None:
     try:
         git("ls-files --error-unmatch", source.name)  # not a copy installed inside the user's own project
         return git("describe --always --exclude=* --abbrev=12 --dirty=.dirty")
-    except (OSError, subprocess.CalledProcessError):
+    except OSError, subprocess.CalledProcessError:
         return None
 
 

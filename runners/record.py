@@ -1,6 +1,7 @@
 """The run folder's sacred record."""
 
 import json
+import pkgutil
 import platform
 import re
 import sys
@@ -10,6 +11,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +24,9 @@ from hibcg.configs.schema import Config
 from hibcg.configs.validation import validate
 from hibcg.runners.loggers import Curves, Loggers
 
+vars(pkgutil).setdefault("find_loader", find_spec)  # Python has dropped it, and sacred still calls it
 with warnings.catch_warnings():
-    warnings.filterwarnings("ignore", "pkg_resources is deprecated|.pkgutil.find_loader. is deprecated")
+    warnings.simplefilter("ignore")  # from pkg_resources, which it imports
     from sacred.observers import FileStorageObserver
 
 
@@ -74,7 +77,7 @@ def create(config: Config) -> Path:
 
 
 @contextmanager
-def hold(run: Path, patience: float = 0) -> Iterator["Record"]:
+def hold(run: Path, patience: float = 0) -> Iterator[Record]:
     """A run's record, for one process at a time. The system lets go of it however that process ends."""
     lock = filelock.FileLock(run / ".lock")
     try:
@@ -224,7 +227,7 @@ def read_status(run: Path) -> str:
 def _read_json(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError):
+    except OSError, ValueError, TypeError:
         raise RunError(f"{path} is missing or damaged. Restore it from a copy, or train a new run.") from None
 
 

@@ -13,7 +13,7 @@ from hibcg.learning.replay import Replay
 
 PART_BYTES = 32_000_000  # bounds the memory that a save needs
 DAMAGE = (OSError, ValueError, LookupError, EOFError, RuntimeError, zipfile.BadZipFile)
-Part = tuple[int, int]  # the step at which a file was written, and the episodes added up to its last
+type Part = tuple[int, int]  # the step at which a file was written, and the episodes added up to its last
 
 
 class ReplayFiles:

@@ -76,7 +76,7 @@ def resume_with(run: Path, overrides: Mapping[str, Any]) -> Path:
 
 
 @contextmanager
-def _prepared(config: Config) -> Iterator["Training"]:
+def _prepared(config: Config) -> Iterator[Training]:
     device = machine.prepare(config.use_cuda, config.threads)
     with closing(build_env(config)) as env:
         yield Training(config, env, device)

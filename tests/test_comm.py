@@ -173,7 +173,8 @@ def test_the_first_graph_has_one_gaussian_draw_within_groups():
     assert noise[:, 0, 0].std().item() == pytest.approx(1, abs=0.05)
 
 
-def test_the_convolution_equals_pyg_dense_sage():
+def test_the_convolution_equals_pyg_dense_sage(monkeypatch):
+    monkeypatch.setattr(torch.jit, "script", lambda code: code, raising=False)  # PyG's import calls it
     with warnings.catch_warnings(action="ignore"):
         from torch_geometric.nn import DenseSAGEConv
     ours, theirs = Convolution(5), DenseSAGEConv(5, 5)

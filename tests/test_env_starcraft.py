@@ -107,7 +107,7 @@ def test_smaclite_gets_a_time_limit_and_starts_each_episode_afresh(game):
 def test_a_missing_package_gets_its_install_command(env, package, monkeypatch):
     monkeypatch.setitem(sys.modules, package, None)
     with pytest.raises(
-        EnvError, match=rf"`{package}` package is not installed.*pip install git.*/{package}\.git"
+        EnvError, match=rf"`{package}` package is not installed.*pip install --no-deps .*git.*/{package}\.git"
     ):
         env.simulator(env.Options())
 

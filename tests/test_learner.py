@@ -198,7 +198,7 @@ def test_the_target_is_copied_at_its_interval():
     for _ in range(4):
         learner.update(batch, 0)
         targets = [*learner.target_controller.parameters(), *learner.target_mixer.parameters()]
-        same.append(all(map(torch.equal, learner.trained, targets)))
+        same.append(all(map(torch.equal, learner.trained, targets, strict=True)))
     assert same == [False, True, False, True]
 
 
@@ -218,4 +218,4 @@ def test_a_non_finite_loss_leaves_the_weights_alone():
     batch.reward[0, 0] = torch.inf
     with pytest.raises(DivergedError):
         learner.update(batch, 0)
-    assert all(map(torch.equal, before, learner.trained))
+    assert all(map(torch.equal, before, learner.trained, strict=True))

@@ -59,7 +59,8 @@ def test_the_record_has_the_config_versions_and_metrics(battle):
     assert battle.parts[-4:] == ("sacred", "hibcg", "battle_9", "1")
     config, metrics = read(battle, "config"), curves(battle)
     assert (config["env_args"]["opponent"], config["comm_args"]["layers"]) == ("scripted", 2)
-    assert f"torch=={torch.__version__}" in read(battle, "run")["experiment"]["dependencies"]
+    recorded = [line.partition("+")[0] for line in read(battle, "run")["experiment"]["dependencies"]]
+    assert f"torch=={torch.__version__.partition('+')[0]}" in recorded
     names = """return_mean test_return_mean test_battle_won_mean ep_length_mean loss grad_norm epsilon
         loss_td loss_aib loss_aib_intra loss_aib_cross loss_xib loss_group
         graph_density graph_density_intra test_return_muted_mean"""

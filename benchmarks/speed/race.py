@@ -13,8 +13,8 @@ from typing import Any
 
 TURN_SECONDS = 0.4  # a turn is at least one piece of work
 OUR_SPIN, OPENMP_SPIN = os.environ["GOMP_SPINCOUNT"], "300000"
-Work = Callable[[], int]  # returns how much it did: updates, or steps
-Contender = tuple[Any, ...]  # a function that prepares the work, and its arguments
+type Work = Callable[[], int]  # returns how much it did: updates, or steps
+type Contender = tuple[Any, ...]  # a function that prepares the work, and its arguments
 
 
 def race(contenders: dict[str, Contender], turns: int, seconds: float = TURN_SECONDS) -> dict[str, float]:

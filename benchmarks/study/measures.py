@@ -11,7 +11,7 @@ from scipy import stats
 from hibcg.analysis.runs import Curve, Run
 from hibcg.analysis.scores import margin, score
 
-Source = tuple[str, str]  # a run's name, and a metric
+type Source = tuple[str, str]  # a run's name, and a metric
 
 
 @dataclass

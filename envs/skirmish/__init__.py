@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from hibcg.envs.skirmish.parallel import ParallelSkirmish
 
 
-def parallel_env(render_mode: str | None = None, **options: Any) -> "ParallelSkirmish":
+def parallel_env(render_mode: str | None = None, **options: Any) -> ParallelSkirmish:
     """One battle as a PettingZoo environment. The keywords are those of `Skirmish.Options`."""
     from hibcg.envs.skirmish.parallel import ParallelSkirmish  # training needs no PettingZoo
 

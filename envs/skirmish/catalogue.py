@@ -3,7 +3,7 @@
 import re
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
@@ -15,8 +15,6 @@ FOLDER = Path(__file__).parent
 UNIT_TABLES = ("smac", "smaclite")
 RANDOM_MAP = re.compile(rf"({'|'.join(RACES)})_([0-9]{{1,9}})_vs_([0-9]{{1,9}})")
 
-Model = TypeVar("Model", bound=BaseModel)
-
 
 def read_yaml(path: Path) -> Any:
     return interpret(read_mapping(path))
@@ -26,7 +24,7 @@ def is_file_name(name: str) -> bool:
     return name.lower().endswith((".yaml", ".yml"))
 
 
-def load(name: str, model: type[Model]) -> Model:
+def load[Model: BaseModel](name: str, model: type[Model]) -> Model:
     """Read a user's file, or raise a one-line ValueError that says where it is wrong."""
     path = Path(name).expanduser()
     if not path.is_file():

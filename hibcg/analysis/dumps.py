@@ -40,7 +40,7 @@ def load_dump(source: str | os.PathLike[str], skip: Container[str] = ()) -> dict
         with np.load(path, allow_pickle=False) as file:
             dump = {name: file[name] for name in file if name not in skip}
         version = int(dump["format_version"])
-    except (OSError, ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile, zlib.error):
+    except OSError, ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile, zlib.error:
         raise RunError(f"{path} is damaged or not a graph dump; give a run's graphs/<step>.npz") from None
     if version > FORMAT_VERSION:
         raise RunError(f"{path} has format {version}, from a later hibcg. Upgrade to open it.")

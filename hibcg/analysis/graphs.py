@@ -46,7 +46,7 @@ class Graphs:
     truth: np.ndarray | None = None
 
     @staticmethod
-    def of(dump: Mapping[str, np.ndarray], source: str = "the dump") -> "Graphs":
+    def of(dump: Mapping[str, np.ndarray], source: str = "the dump") -> Graphs:
         """Checks the shapes. Without `alive` or `filled`, every agent and step counts."""
         arrays = {name: dump[name] for name in AXES if name in dump}
         if not arrays.keys() & {"adjacency", "alive"}:
@@ -91,13 +91,13 @@ class Graphs:
         """[E, T, N]: `groups`, or for a method without them one group of all the living."""
         return np.where(self.alive, 0 if self.groups is None else self.groups, -1)
 
-    def episode(self, index: int) -> "Graphs":
+    def episode(self, index: int) -> Graphs:
         """That episode alone, without the padding after its end."""
         if not 0 <= index < len(self.filled):
             raise RunError(f"the dump has episodes 0 to {len(self.filled) - 1}, not {index}")
         return self[index : index + 1, : max(self.filled[index].sum(), 1)]
 
-    def __getitem__(self, where: tuple[slice, slice]) -> "Graphs":
+    def __getitem__(self, where: tuple[slice, slice]) -> Graphs:
         """A slice of the episodes and of the steps."""
         arrays = {name: getattr(self, name) for name in AXES}
         return Graphs(**{name: array[where] for name, array in arrays.items() if array is not None})
@@ -110,7 +110,7 @@ class Graphs:
         on, possible = (members.mT @ edges @ members for edges in ((self.adjacency > 0) & pairs, pairs))
         return used, ratio(on, possible)
 
-    def to_networkx(self, episode: int, step: int, layer: int | None = None) -> "networkx.DiGraph":
+    def to_networkx(self, episode: int, step: int, layer: int | None = None) -> networkx.DiGraph:
         """The living agents and their edges, from sender to receiver. No `layer`: the largest weight."""
         import networkx
 
@@ -121,9 +121,11 @@ class Graphs:
         graph.add_weighted_edges_from(zip(*agents[edges].tolist(), weights.tolist(), strict=True))
         return graph
 
-    def to_pyg(self, episode: int, step: int, layer: int | None = None) -> "Data":
+    def to_pyg(self, episode: int, step: int, layer: int | None = None) -> Data:
         """The same graph, with nodes numbered from 0. `agent` holds each one's index in the dump."""
         import torch
+
+        vars(torch.jit).setdefault("script", lambda code: code)  # gone from torch, but PyG's import calls it
         from torch_geometric.data import Data
 
         agents, nodes, edges, weights = self._graph(episode, step, layer)

@@ -13,7 +13,7 @@ from hibcg.analysis.pools import Pool
 from hibcg.analysis.runs import Curve, Run
 from hibcg.analysis.scores import chance_of_beating, deviation, interquartile_mean, score
 
-Row = dict[str, str | int | float]
+type Row = dict[str, str | int | float]
 ENDINGS = {
     "QUEUED": "is waiting to start",
     "FAILED": "crashed",

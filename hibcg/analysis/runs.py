@@ -26,7 +26,7 @@ INCIDENTAL = (
 # Nor do these keep runs apart, with EPyMARL's own among them.
 POOLED = """seed env_args.seed dump_episodes log_interval *_log_interval observers.*
     buffer_cpu_only save_model wandb_* repeat_id hypergroup"""
-Settings = Mapping[str, str]  # dotted keys, and their values as JSON
+type Settings = Mapping[str, str]  # dotted keys, and their values as JSON
 
 
 class Curve(NamedTuple):
@@ -73,7 +73,7 @@ class Run:
             # Sacred writes a NumPy scalar as an object, with the number under `value`.
             values = (value["value"] if isinstance(value, dict) else value for value in entry["values"])
             points = {int(step): float(value) for step, value in zip(entry["steps"], values, strict=True)}
-        except (LookupError, TypeError, ValueError, OverflowError):
+        except LookupError, TypeError, ValueError, OverflowError:
             raise RunError(f"{self.folder / 'metrics.json'} has no plain numbers for {metric}") from None
         return Curve(*np.array(sorted(points.items())).T) if points else None
 
@@ -152,7 +152,7 @@ def _read(path: Path) -> dict[str, Any]:
         content = json.loads(path.read_bytes())
     except OSError as error:
         raise RunError(f"can't read {path}: {error.strerror}") from None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         content = None
     if not isinstance(content, dict):
         raise RunError(f"{path} is damaged")

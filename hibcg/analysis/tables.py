@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-Table = Sequence[Sequence[str]]  # the heading first
+type Table = Sequence[Sequence[str]]  # the heading first
 LATEX = {char: "\\" + char for char in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -28,7 +28,7 @@ def markdown_text(text: str) -> str:
 
 def aligned(table: Table, separator: str = "  ") -> list[str]:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return [separator.join(map(str.ljust, row, widths)) for row in table]
+    return [separator.join(map(str.ljust, row, widths, strict=True)) for row in table]
 
 
 def markdown(table: Table) -> str:

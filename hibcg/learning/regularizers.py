@@ -25,7 +25,7 @@ REGULARIZERS = {
 }
 LATENT_DIM = 16
 QUANTILES = 4
-Graph = Callable[[], dict[str, Tensor]]  # computes the update's graph, as `Comm.graph` gives it
+type Graph = Callable[[], dict[str, Tensor]]  # computes the update's graph, as `Comm.graph` gives it
 
 
 class Code(NamedTuple):

@@ -89,7 +89,7 @@ def _doctor(args: argparse.Namespace) -> int:
     return 0
 
 
-def _load(args: argparse.Namespace) -> "Config":
+def _load(args: argparse.Namespace) -> Config:
     from hibcg.configs.loader import load_config
 
     return load_config(args.config, args.env_config, _overrides(args))

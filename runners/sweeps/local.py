@@ -60,7 +60,7 @@ class Local(Executor):
             for process, _ in running.values():
                 process.wait()
 
-    def _start(self, run: Path, slot: dict[str, str]) -> "subprocess.Popen[bytes]":
+    def _start(self, run: Path, slot: dict[str, str]) -> subprocess.Popen[bytes]:
         with (run / LOG).open("ab") as log:
             return subprocess.Popen(
                 [sys.executable, "-P", "-u", "-m", "hibcg", "resume", run.absolute()],
