@@ -34,6 +34,7 @@ def prepare(use_cuda: bool | None, threads: int | None) -> torch.device:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(M_MMAP_MAX, 0)
         mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+    torch.backends.cudnn.allow_tf32 = False  # keeps a GPU's GRU in float32
     return torch.device("cuda" if use_cuda is not False and torch.cuda.is_available() else "cpu")
 
 

@@ -60,9 +60,9 @@ def curves(run):
     return {k: (v["steps"], v["values"]) for k, v in read(run, "metrics").items() if k != "steps_per_second"}
 
 
-def make_learner(preset="hibcg", **overrides):
+def make_learner(preset="hibcg", device=CPU, **overrides):
     config = load_config(preset, "planted", {"hidden_dim": 8, "gamma": 0.9, "seed": 0} | overrides)
-    return build_learner(config, SPEC, CPU)
+    return build_learner(config, SPEC, device)
 
 
 def update_of(obs, layout, t_env=10**9, **seen):
@@ -102,8 +102,8 @@ def record(frames):
     return recorder.episodes(frames["lengths"], frames["terminated"])
 
 
-def whole(episodes, spec=SPEC):
-    return collate([Window(episode, 0, 0, len(episode)) for episode in episodes], spec, CPU)
+def whole(episodes, spec=SPEC, device=CPU):
+    return collate([Window(episode, 0, 0, len(episode)) for episode in episodes], spec, device)
 
 
 def valued(batch):

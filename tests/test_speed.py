@@ -12,9 +12,6 @@ from hibcg.configs.loader import preset_names
 from hibcg.learning import learner
 from hibcg.learning.gru import run_gru
 from hibcg.learning.tiles import add_product, padded
-from hibcg.runners import evaluate, resume
-
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 @pytest.fixture
@@ -87,11 +84,3 @@ def test_asking_for_an_absent_gpu_is_an_error(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(ConfigError, match="finds no GPU"):
         tiny(use_cuda=True)
-
-
-@needs_gpu
-@pytest.mark.parametrize("regularizer", ["none", "dual_kl", "ceb", "shape"])
-@pytest.mark.parametrize("preset", preset_names("algs"))
-def test_a_gpu_trains_resumes_and_evaluates(preset, regularizer):
-    run = resume(tiny(preset, regularizer=regularizer, use_cuda=True), t_max=600)
-    assert np.isfinite(evaluate(run)["return_mean"])

@@ -24,7 +24,7 @@ grid:
     recipe: paper
     task:
       - {env_config: skirmish, env_args.map_name: MMM2, t_max: 100_000}
-      - {env_config: magent, env_args.map_name: battle_36, t_max: 100_000}
+      - {env_config: magent, env_args.map_name: battle_36, t_max: 50_000}
     config: [{config: hibcg, name: paper_group}, {config: hib_flat, name: paper_flat}]
   - seed: 4
     config: hibcg
