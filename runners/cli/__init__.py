@@ -50,7 +50,9 @@ def _output_is_closed() -> bool:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="hibcg", description="Learn and inspect coordination graphs in cooperative multi-agent RL."
+        prog="hibcg",
+        description="Learn and inspect coordination graphs in cooperative multi-agent RL.",
+        suggest_on_error=True,
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     running.add_commands(commands)
