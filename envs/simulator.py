@@ -10,9 +10,6 @@ import numpy as np
 
 from hibcg.envs.base import EnvError, Spec
 
-PYSC2_NEEDS = 'absl-py portpicker "protobuf<3.21" s2clientprotocol websocket-client'
-SMACLITE_NEEDS = "rtree scikit-learn"
-
 
 @dataclass
 class Frame:
@@ -69,9 +66,8 @@ def require(package: str) -> None:
 
 def install_command(package: str) -> str:
     """Without their own dependencies: pygame has no build for our Python, and MAgent2 brings pygame-ce."""
-    owner, engine, needs = (
-        ("uoe-agents", "", SMACLITE_NEEDS) if package == "smaclite" else ("oxwhirl", "pysc2 ", PYSC2_NEEDS)
-    )
-    return (
-        f"pip install {needs} && pip install --no-deps {engine}git+https://github.com/{owner}/{package}.git"
-    )
+    github = "git+https://github.com"
+    if package == "smaclite":
+        return f"pip install rtree scikit-learn && pip install --no-deps {github}/uoe-agents/smaclite.git"
+    needs = 'absl-py portpicker "protobuf<3.21" s2clientprotocol websocket-client'
+    return f"pip install {needs} && pip install --no-deps pysc2 {github}/oxwhirl/{package}.git"

@@ -15,9 +15,8 @@ from hibcg.learning.episode import Episode, Recorder
 
 SEEDS = 2**31
 type Result = dict[str, float]  # one episode's `return`, `ep_length` and environment statistics
-type Watcher = Callable[
-    [int, Step, np.ndarray, Layout, Output], None
-]  # the time first; then who is acting [B]
+# The integer is the time, and the array says who is acting [B].
+type Watcher = Callable[[int, Step, np.ndarray, Layout, Output], None]
 
 
 @dataclass
