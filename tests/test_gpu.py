@@ -50,6 +50,13 @@ def test_an_update_has_the_processors_losses_and_gradient(preset, overrides):
     assert (gradients[1] - gradients[0]).norm() < 1e-3 * gradients[0].norm()
 
 
+@pytest.mark.parametrize("regularizer", ["none", "dual_kl", "ceb", "shape"])
+@pytest.mark.parametrize("preset", preset_names("algs"))
+def test_a_gpu_trains_resumes_and_evaluates(preset, regularizer):
+    run = resume(tiny(preset, regularizer=regularizer, use_cuda=True), t_max=600)
+    assert np.isfinite(evaluate(run)["return_mean"])
+
+
 @every_form
 @pytest.mark.parametrize("first", [True, False])
 def test_a_run_moves_between_the_devices(preset, overrides, first):
