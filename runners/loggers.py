@@ -59,19 +59,24 @@ class Loggers:
 
     def log(self, points: Curves, now: datetime, result: float | None) -> None:
         for key in self.started:
-            self._send(key, "log_metrics", _dated(points), self.info[key])
-            self._send(key, "heartbeat_event", self.info[key], "", now, result)
+            with self._guarded(key) as observer:
+                observer.log_metrics(_dated(points), self.info[key])
+            with self._guarded(key) as observer:
+                observer.heartbeat_event(self.info[key], "", now, result)
 
     def end(self, event: str, *arguments: Any) -> None:
         for key in self.started:
-            self._send(key, event, *arguments)
-        if sql := self.observers.get("observers.sql"):  # sacred leaves its connections open
-            sql.session.remove()
-            sql.engine.dispose()
+            with self._guarded(key) as observer:
+                getattr(observer, event)(*arguments)
+        if (key := "observers.sql") in self.observers:
+            with self._guarded(key) as sql:  # sacred leaves its connections open
+                sql.session.remove()
+                sql.engine.dispose()
 
-    def _send(self, key: str, event: str, *arguments: Any) -> None:
+    @contextmanager
+    def _guarded(self, key: str) -> Iterator[Any]:
         try:
-            getattr(self.observers[key], event)(*arguments)
+            yield self.observers[key]
         except Exception as error:
             if key not in self.failing:
                 logging.getLogger("hibcg").warning("%s failed, and the run goes on: %s", key, error)

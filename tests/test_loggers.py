@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from conftest import curves, read, tiny
+from sqlalchemy import Engine
 from test_resume import broken_run, kill
 
 from hibcg.configs.schema import Config
@@ -47,7 +48,10 @@ def test_wandb_logs_offline_under_one_id_across_a_resume(monkeypatch):
 
 
 # Sacred uses SQLAlchemy in ways that it warns of.
-@pytest.mark.filterwarnings("ignore:The ``declarative_base", "ignore::sqlalchemy.exc.SAWarning")
+with_sql = pytest.mark.filterwarnings("ignore:The ``declarative_base", "ignore::sqlalchemy.exc.SAWarning")
+
+
+@with_sql
 def test_sacreds_observers_get_the_whole_record_and_config_json_no_secret(monkeypatch):
     monkeypatch.setenv("DATABASE", "sqlite:///private.db")
     observers = {"file": {"basedir": "copies"}, "sql": {"url": "$DATABASE"}, "mongo": False}
@@ -64,6 +68,14 @@ def test_a_logger_that_fails_later_does_not_stop_the_run(monkeypatch, caplog):
     monkeypatch.setattr("sacred.observers.FileStorageObserver.log_metrics", lambda *_: 1 / 0)
     run = tiny("vdn", t_max=100, observers={"file": {"basedir": "copies"}})
     assert read(run, "run")["status"] == "COMPLETED" and caplog.text.count("observers.file failed") == 1
+
+
+@with_sql
+def test_a_database_that_fails_as_it_closes_does_not_stop_the_run(monkeypatch, caplog):
+    dispose = Engine.dispose
+    monkeypatch.setattr(Engine, "dispose", lambda engine: (dispose(engine), 1 / 0))
+    run = tiny("vdn", t_max=100, observers={"sql": {"url": "sqlite:///runs.db"}})
+    assert read(run, "run")["status"] == "COMPLETED" and "goes on: division by zero" in caplog.text
 
 
 @pytest.mark.parametrize(
