@@ -13,6 +13,7 @@ from pathlib import Path
 
 import claims
 from measures import Study
+from PIL import Image
 from summaries import keep
 
 from hibcg.analysis.pools import run_folders
@@ -33,6 +34,9 @@ def redraw() -> None:
         if folders := [run.folder for run in runs if run.config["recipe"] == recipe]:
             with tempfile.TemporaryDirectory() as scratch:
                 report(folders, drawn := Path(scratch, recipe), Options(metrics, band="range"))
+                for figure in drawn.glob("*.png"):  # a palette takes a third of the room
+                    with Image.open(figure) as image:
+                        image.convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE).save(figure)
                 unwanted = shutil.ignore_patterns("*.pdf", "*.tex", "curves.csv", "runs.csv", "aggregate.csv")
                 shutil.copytree(drawn, recipe, ignore=unwanted, dirs_exist_ok=True)
     measured = Study(runs, Path("overhead.txt").read_text())

@@ -93,7 +93,7 @@ def of_ours(study: Study) -> Iterator[Claim]:
     yield Claim(
         "`MMM2`: its density is at most 15%", (-math.inf, 0.15), study.level("MMM2", "hibcg", "graph_density")
     )
-    for map_name, margin in (("battle_36", 0.25), ("3s5z", 0.05)):
+    for map_name, margin in (("battle_36", 0.25), ("3s5z", 0.05), ("1c3s5z", 0.05)):
         yield Claim(
             f"`{map_name}`: it is not behind QMIX", (-margin, math.inf), study.lead(map_name, "hibcg", "qmix")
         )

@@ -29,10 +29,10 @@ grid:
   - seed: 4
     config: hibcg
     task:
-      - {env_config: skirmish, env_args.map_name: 1c3s5z, t_max: 400_000}
+      - &1c3s5z {env_config: skirmish, env_args.map_name: 1c3s5z, t_max: 400_000}
       - {env_config: skirmish, env_args.map_name: 25m, t_max: 200_000}
-      - {env_config: skirmish, env_args.map_name: protoss_8_vs_8, t_max: 400_000}
-      - {env_config: skirmish, env_args.map_name: terran_10_vs_10, t_max: 400_000}
+      - &protoss {env_config: skirmish, env_args.map_name: protoss_8_vs_8, t_max: 400_000}
+      - &terran {env_config: skirmish, env_args.map_name: terran_10_vs_10, t_max: 400_000}
       - {env_config: magent, env_args.map_name: battle_64, t_max: 150_000}
       - {env_config: magent, env_args.map_name: battle_100, t_max: 100_000}
   - seed: *seeds
@@ -41,3 +41,6 @@ grid:
       - bvme
       - aib_only
       - {config: hibcg, name: hibcg_reversed, prior: group, sigma_intra: 0.01, sigma_cross: 0.1}
+  # Added because HIBCG's first seed stopped improving early on these maps.
+  - {seed: 4, config: qmix, task: [*1c3s5z, *protoss, *terran]}
+  - {seed: [5, 6], config: [hibcg, qmix], task: *1c3s5z}
