@@ -24,6 +24,7 @@ SECTIONS = {
     "methods": updates.methods,
     "overhead": updates.overhead,
     "training": training.against_peers,
+    "gpu": training.on_a_gpu,
     "parts": parts.by_size,
     "start": parts.start_up,
     "agents": growth.with_agents,

@@ -1,6 +1,7 @@
 """The peers' own code, run from checkouts that you already have."""
 
 import functools
+import os
 import sys
 import types
 from pathlib import Path
@@ -69,11 +70,12 @@ def epymarl_training(checkout: Path) -> Work:
     return work
 
 
-def jaxmarl_training(checkout: Path, rounds: int = 3) -> Work:
+def jaxmarl_training(checkout: Path, platform: str, rounds: int = 3) -> Work:
     """Its compiled QMIX on SMAX's 3s5z, at its own replay ratio of 16 and our sizes, without tests."""
     folder = checkout / "baselines/QLearning"
     sys.path.insert(0, str(folder))
     sys.dont_write_bytecode = True
+    os.environ["JAX_PLATFORMS"] = platform
     import flashbax
     import jax
     import qmix_rnn
