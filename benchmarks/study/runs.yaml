@@ -41,6 +41,6 @@ grid:
       - bvme
       - aib_only
       - {config: hibcg, name: hibcg_reversed, prior: group, sigma_intra: 0.01, sigma_cross: 0.1}
-  # Added because HIBCG's first seed stopped improving early on these maps.
+  # Added because HIBCG's first seed won little on these maps.
   - {seed: 4, config: qmix, task: [*1c3s5z, *protoss, *terran]}
   - {seed: [5, 6], config: [hibcg, qmix], task: *1c3s5z}
