@@ -59,13 +59,15 @@ def against_peers(args: Any) -> Iterator[dict[str, str]]:
 
 def on_a_gpu(args: Any) -> Iterator[dict[str, str]]:
     """Beside the same machine's processor, and beside JaxMARL at its replay ratio. Empty without a GPU."""
+    if not torch.cuda.is_available():
+        return
     cases = (
         ("qmix", "skirmish", "3s5z", {"replay_ratio": 16}),
         ("hibcg", "skirmish", "MMM2", {}),
         ("hibcg", "magent", "battle_36", {}),
         ("hibcg", "magent", "battle_100", {}),
     )
-    for preset, env, name, settings in cases * torch.cuda.is_available():
+    for preset, env, name, settings in cases:
         settings |= {"env_args.map_name": name, "seed": 0, "buffer_size": 500}
         contenders = {
             device: (training, load_config(preset, env, settings | {"use_cuda": device == "GPU"}))
